@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(framejit LANGUAGES C CXX)
+
+option(FRAMEJIT_BUILD_TESTS "Build the GoogleTest suites" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+include(cmake/dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections)
+include_directories(${PROJECT_SOURCE_DIR})
+
+# Tensor graphs: everything from an ir::Graph to running kernels. Knows no Python.
+include(cmake/graphs.cmake)
+# Python traces: the tracer, guards, glue and the extension module.
+include(cmake/traces.cmake)
+
+if(FRAMEJIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

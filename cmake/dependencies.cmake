@@ -1,0 +1,41 @@
+find_program(CCACHE ccache)
+if(CCACHE)
+  # Relative paths let a second checkout use the first one's objects.
+  set(launcher ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  set(CMAKE_C_COMPILER_LAUNCHER ${launcher})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${launcher})
+endif()
+
+find_program(LLD ld.lld)
+if(LLD)
+  add_link_options(-fuse-ld=lld)
+endif()
+
+find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
+
+# Torch's own CMake package insists on a CUDA toolkit, which we do not need.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c
+          "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+  OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+add_library(torch_cpu INTERFACE)
+target_include_directories(torch_cpu SYSTEM INTERFACE ${TORCH_ROOT}/include
+                           ${TORCH_ROOT}/include/torch/csrc/api/include)
+target_compile_definitions(torch_cpu INTERFACE AT_PER_OPERATOR_HEADERS)
+# Without OpenMP, at::parallel_for is silently serial.
+target_compile_options(torch_cpu INTERFACE -fopenmp)
+target_link_options(torch_cpu INTERFACE -fopenmp)
+target_link_libraries(torch_cpu INTERFACE ${TORCH_ROOT}/lib/libtorch_cpu.so
+                      ${TORCH_ROOT}/lib/libc10.so)
+
+find_program(LLVM_CONFIG llvm-config-22 REQUIRED)
+execute_process(COMMAND ${LLVM_CONFIG} --includedir OUTPUT_VARIABLE llvm_include
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND ${LLVM_CONFIG} --link-static --libfiles orcjit x86codegen
+                OUTPUT_VARIABLE llvm_libraries OUTPUT_STRIP_TRAILING_WHITESPACE
+                COMMAND_ERROR_IS_FATAL ANY)
+separate_arguments(llvm_libraries)
+add_library(llvm INTERFACE)
+target_include_directories(llvm SYSTEM INTERFACE ${llvm_include})
+target_link_libraries(llvm INTERFACE ${llvm_libraries} -l:libz.a -l:libzstd.a)
+target_link_options(llvm INTERFACE -Wl,--gc-sections)

@@ -1,0 +1,1 @@
+# Defines framejit_ir (no Python, torch or LLVM) and framejit_graphs.

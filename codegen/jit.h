@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+namespace llvm {
+class LLVMContext;
+class Module;
+}  // namespace llvm
+
+namespace framejit::codegen {
+
+enum class OptLevel : bool { kNone, kLess };  // of instruction selection; no IR pass is run
+
+// Machine code in this process, unmapped when the last reference goes.
+class MachineCode {
+ public:
+  virtual ~MachineCode() = default;
+  [[nodiscard]] virtual void* address_of(std::string_view function) const = 0;
+};
+
+// Compiles for the host processor, setting the module's triple and data layout. The module may call
+// libm and libc by name, and anything else by its address. Thread-safe; throws on failure.
+std::shared_ptr<MachineCode> compile_for_host(std::unique_ptr<llvm::LLVMContext> context,
+                                              std::unique_ptr<llvm::Module> module, OptLevel level);
+
+}  // namespace framejit::codegen

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace framejit::ir {
+
+// Numbered as c10::ScalarType, so a cast converts. Types without a name here keep their number.
+enum class DType : int8_t {
+  kUInt8 = 0,
+  kInt8 = 1,
+  kInt16 = 2,
+  kInt32 = 3,
+  kInt64 = 4,
+  kFloat16 = 5,
+  kFloat32 = 6,
+  kFloat64 = 7,
+  kBool = 11,
+  kBFloat16 = 15,
+};
+
+// Numbered as c10::DeviceType.
+enum class DeviceKind : int8_t { kCpu = 0, kCuda = 1 };
+
+struct Device {
+  DeviceKind kind = DeviceKind::kCpu;
+  int8_t index = -1;
+  bool operator==(const Device&) const = default;
+};
+
+// A size, stride or offset, in elements.
+using Size = int64_t;
+using Shape = std::vector<Size>;
+
+// What a trace knows about a strided tensor. Its address and storage offset vary between calls.
+struct TensorType {
+  DType dtype = DType::kFloat32;
+  Device device;
+  Shape sizes;
+  Shape strides;
+  bool requires_grad = false;
+  bool operator==(const TensorType&) const = default;
+};
+
+}  // namespace framejit::ir

@@ -1,0 +1,187 @@
+#include "codegen/jit.h"
+
+#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
+#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <pthread.h>
+#include <unwind.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <shared_mutex>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "codegen/host_target.h"
+
+extern "C" void __gxx_personality_v0();  // NOLINT(bugprone-reserved-identifier,readability-*)
+
+namespace framejit::codegen {
+namespace {
+
+namespace orc = llvm::orc;
+
+void check(llvm::Error error) {
+  if (error) throw std::runtime_error("framejit: LLVM: " + llvm::toString(std::move(error)));
+}
+
+template <typename T>
+T checked(llvm::Expected<T> result) {
+  check(result.takeError());
+  return std::forward<T>(*result);
+}
+
+bool has_feature(const orc::JITTargetMachineBuilder& builder, const std::string& name) {
+  return llvm::is_contained(builder.getFeatures().getFeatures(), "+" + name);
+}
+
+orc::JITTargetMachineBuilder describe_host() {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  auto builder = checked(orc::JITTargetMachineBuilder::detectHost());
+  const char* capability = std::getenv("ATEN_CPU_CAPABILITY");  // NOLINT(concurrency-mt-unsafe)
+  if (capability != nullptr && std::string_view(capability) == "avx2" &&
+      has_feature(builder, "avx2")) {
+    builder.setCPU("haswell");
+    builder.getFeatures() = llvm::SubtargetFeatures("+avx2,+fma,+f16c");
+  }
+  builder.setRelocationModel(llvm::Reloc::PIC_);
+  builder.setCodeModel(llvm::CodeModel::Small);
+  return builder;
+}
+
+// The process's one linker. Never destroyed, since machine code may be released during exit.
+class Linker {
+ public:
+  static Linker& instance() {
+    static auto* const linker = new Linker;
+    return *linker;
+  }
+
+  [[nodiscard]] const HostTarget& target() const { return target_; }
+
+  std::unique_ptr<llvm::MemoryBuffer> emit_object(llvm::Module& module, OptLevel level) {
+    const std::shared_lock no_fork(fork_gate_);
+    std::unique_ptr<llvm::TargetMachine> machine = borrow_machine(level);
+    module.setTargetTriple(machine->getTargetTriple());
+    module.setDataLayout(machine->createDataLayout());
+    std::string problems;
+    llvm::raw_string_ostream stream(problems);
+    if (llvm::verifyModule(module, &stream)) {
+      throw std::logic_error("framejit: generated invalid LLVM IR: " + problems);
+    }
+    auto object = checked(orc::SimpleCompiler(*machine)(module));
+    const std::scoped_lock lock(pool_mutex_);
+    pool_for(level).push_back(std::move(machine));
+    return object;
+  }
+
+  // Each object gets a library of its own, so that modules may use the same names.
+  orc::JITDylib& load(std::unique_ptr<llvm::MemoryBuffer> object) {
+    const std::shared_lock no_fork(fork_gate_);
+    auto& library = jit_->getExecutionSession().createBareJITDylib(std::to_string(++libraries_));
+    library.addToLinkOrder(jit_->getMainJITDylib());
+    library.addToLinkOrder(*jit_->getProcessSymbolsJITDylib());
+    check(jit_->addObjectFile(library, std::move(object)));
+    return library;
+  }
+
+  void* look_up(orc::JITDylib& library, std::string_view name) {
+    const std::shared_lock no_fork(fork_gate_);
+    return checked(jit_->lookup(library, name)).toPtr<void*>();
+  }
+
+  void unload(orc::JITDylib& library) {
+    const std::shared_lock no_fork(fork_gate_);
+    llvm::consumeError(jit_->getExecutionSession().removeJITDylib(library));
+  }
+
+ private:
+  using MachinePool = std::vector<std::unique_ptr<llvm::TargetMachine>>;
+
+  Linker() : host_(describe_host()) {
+    jit_ = checked(orc::LLJITBuilder().setJITTargetMachineBuilder(host_).create());
+    define_unwinder();
+    const bool has_avx512 = has_feature(host_, "avx512bw") && has_feature(host_, "avx512vl");
+    if (has_feature(host_, "avx2")) target_.vector_bytes = has_avx512 ? 64 : 32;
+    if (has_avx512) target_.vector_registers = 32;
+    target_.has_fma = has_feature(host_, "fma");
+    target_.has_half_conversions = has_feature(host_, "f16c");
+    // A fork waits until no thread is inside LLVM. The child cannot unlock what its parent locked.
+    pthread_atfork([] { instance().fork_gate_.lock(); }, [] { instance().fork_gate_.unlock(); },
+                   [] { new (&instance().fork_gate_) std::shared_mutex; });
+  }
+
+  // Python loads extensions locally, so a process-wide search would miss the C++ runtime.
+  void define_unwinder() {
+    orc::SymbolMap symbols;
+    const auto add = [&](const char* name, auto* function) {
+      symbols[jit_->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(function),
+                                              llvm::JITSymbolFlags::Exported};
+    };
+    add("__gxx_personality_v0", &__gxx_personality_v0);
+    add("_Unwind_Resume", &_Unwind_Resume);
+    check(jit_->getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols))));
+  }
+
+  MachinePool& pool_for(OptLevel level) { return idle_machines_[level == OptLevel::kLess ? 1 : 0]; }
+
+  // A target machine serves one thread at a time, and its first use is slow.
+  std::unique_ptr<llvm::TargetMachine> borrow_machine(OptLevel level) {
+    const std::scoped_lock lock(pool_mutex_);
+    MachinePool& pool = pool_for(level);
+    if (pool.empty()) {
+      host_.setCodeGenOptLevel(level == OptLevel::kLess ? llvm::CodeGenOptLevel::Less
+                                                        : llvm::CodeGenOptLevel::None);
+      return checked(host_.createTargetMachine());
+    }
+    auto machine = std::move(pool.back());
+    pool.pop_back();
+    return machine;
+  }
+
+  orc::JITTargetMachineBuilder host_;
+  HostTarget target_;
+  std::unique_ptr<orc::LLJIT> jit_;
+  std::atomic<uint64_t> libraries_ = 0;
+  std::shared_mutex fork_gate_;
+  std::mutex pool_mutex_;
+  std::array<MachinePool, 2> idle_machines_;
+};
+
+class LoadedObject final : public MachineCode {
+ public:
+  explicit LoadedObject(std::unique_ptr<llvm::MemoryBuffer> object)
+      : library_(&Linker::instance().load(std::move(object))) {}
+  LoadedObject(const LoadedObject&) = delete;
+  LoadedObject& operator=(const LoadedObject&) = delete;
+  ~LoadedObject() override { Linker::instance().unload(*library_); }
+
+  [[nodiscard]] void* address_of(std::string_view function) const override {
+    return Linker::instance().look_up(*library_, function);
+  }
+
+ private:
+  orc::JITDylib* library_;
+};
+
+}  // namespace
+
+const HostTarget& host_target() { return Linker::instance().target(); }
+
+std::shared_ptr<MachineCode> compile_for_host(std::unique_ptr<llvm::LLVMContext> context,
+                                              std::unique_ptr<llvm::Module> module,
+                                              OptLevel level) {
+  // Locals, unlike parameters, are sure to die in this order: the module, then its context.
+  const auto owned_context = std::move(context);
+  const auto owned_module = std::move(module);
+  return std::make_shared<LoadedObject>(Linker::instance().emit_object(*owned_module, level));
+}
+
+}  // namespace framejit::codegen

@@ -1,0 +1,96 @@
+#include "ir/layout.h"
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+#include <utility>
+
+namespace framejit::ir {
+namespace {
+
+struct DTypeInfo {
+  DType dtype;
+  std::string_view name;
+  Size bytes;
+  bool is_floating;
+};
+
+constexpr auto kDTypes = std::to_array<DTypeInfo>({
+    {DType::kFloat32, "f32", 4, true},
+    {DType::kInt64, "i64", 8, false},
+    {DType::kBool, "bool", 1, false},
+    {DType::kFloat64, "f64", 8, true},
+    {DType::kBFloat16, "bf16", 2, true},
+    {DType::kFloat16, "f16", 2, true},
+    {DType::kInt32, "i32", 4, false},
+    {DType::kInt16, "i16", 2, false},
+    {DType::kInt8, "i8", 1, false},
+    {DType::kUInt8, "u8", 1, false},
+});
+
+const DTypeInfo& info(DType dtype) {
+  const auto* row = std::ranges::find(kDTypes, dtype, &DTypeInfo::dtype);
+  if (row == kDTypes.end()) throw std::logic_error("framejit: a dtype that kernels do not know");
+  return *row;
+}
+
+}  // namespace
+
+bool is_known(DType dtype) {
+  return std::ranges::find(kDTypes, dtype, &DTypeInfo::dtype) != kDTypes.end();
+}
+
+std::string_view name_of(DType dtype) { return info(dtype).name; }
+
+std::optional<DType> dtype_named(std::string_view name) {
+  const auto* row = std::ranges::find(kDTypes, name, &DTypeInfo::name);
+  return row == kDTypes.end() ? std::nullopt : std::optional(row->dtype);
+}
+
+Size byte_size(DType dtype) { return info(dtype).bytes; }
+bool is_floating(DType dtype) { return info(dtype).is_floating; }
+bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
+bool is_signed(DType dtype) { return dtype != DType::kUInt8 && dtype != DType::kBool; }
+
+Size element_count(const Shape& sizes) {
+  Size count = 1;
+  for (const Size size : sizes) count *= size;
+  return count;
+}
+
+Shape contiguous_strides(const Shape& sizes) {
+  Shape strides(sizes.size());
+  Size stride = 1;
+  for (size_t dim = sizes.size(); dim-- > 0;) {
+    strides[dim] = stride;
+    stride *= std::max<Size>(sizes[dim], 1);
+  }
+  return strides;
+}
+
+Size span_of(const Shape& sizes, const Shape& strides) {
+  if (element_count(sizes) == 0) return 0;
+  Size span = 1;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) span += (sizes[dim] - 1) * strides[dim];
+  return span;
+}
+
+bool has_distinct_elements(const Shape& sizes, const Shape& strides) {
+  std::vector<std::pair<Size, Size>> by_stride;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (sizes[dim] > 1) by_stride.emplace_back(strides[dim], sizes[dim]);
+  }
+  std::ranges::sort(by_stride);
+  Size covered = 1;
+  for (const auto& [stride, size] : by_stride) {
+    if (stride < covered) return false;
+    covered += (size - 1) * stride;
+  }
+  return true;
+}
+
+bool is_dense(const Shape& sizes, const Shape& strides) {
+  return span_of(sizes, strides) == element_count(sizes) && has_distinct_elements(sizes, strides);
+}
+
+}  // namespace framejit::ir

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "ir/tensor_type.h"
+
+// Facts about dtypes, sizes and strides.
+namespace framejit::ir {
+
+// Whether DType names it, and so kernels can compute with it. The rest needs this to hold.
+bool is_known(DType dtype);
+std::string_view name_of(DType dtype);
+std::optional<DType> dtype_named(std::string_view name);
+Size byte_size(DType dtype);
+bool is_floating(DType dtype);
+bool is_half(DType dtype);  // float16 or bfloat16
+bool is_signed(DType dtype);
+
+Size element_count(const Shape& sizes);
+Shape contiguous_strides(const Shape& sizes);
+// Elements from the first that a tensor covers to just past its last.
+Size span_of(const Shape& sizes, const Shape& strides);
+// False when two elements may share an address.
+bool has_distinct_elements(const Shape& sizes, const Shape& strides);
+// Distinct elements with no gaps, in any order.
+bool is_dense(const Shape& sizes, const Shape& strides);
+
+}  // namespace framejit::ir

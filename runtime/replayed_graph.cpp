@@ -1,0 +1,87 @@
+#include "runtime/replayed_graph.h"
+
+#include <algorithm>
+
+#include "ir/graph_values.h"
+#include "ir/layout.h"
+#include "runtime/boxed_call.h"
+
+namespace framejit::runtime {
+namespace {
+
+constexpr ir::Size kLongRunningElements = 1 << 15;
+
+class ReplayedGraph final : public CompiledGraph {
+ public:
+  explicit ReplayedGraph(const ir::Graph& graph)
+      : input_count_(graph.inputs.size()), outputs_(graph.outputs) {
+    const ir::GraphValues values(graph);
+    value_count_ = values.size();
+    std::vector<int> last_use(values.size());
+    ir::Size elements = 0;
+    for (ir::GraphValue value = 0; value < values.size(); ++value) {
+      last_use[value] = values[value].node;
+      if (values[value].type != nullptr) elements += ir::element_count(values[value].type->sizes);
+    }
+    is_long_running_ = elements >= kLongRunningElements;
+    for (const ir::Graph::Node& node : graph.nodes) {
+      for (const ir::GraphValue operand : node.operands) {
+        last_use[operand] = static_cast<int>(steps_.size());
+      }
+      steps_.push_back({BoxedCall(node, graph.inputs), values.first_result(steps_.size()),
+                        values.is_irreversible(node)});
+      is_long_running_ |= !node.call.name.starts_with("aten::");
+      description_ += "call " + node.call.name + "\n";
+    }
+    for (const ir::GraphValue output : outputs_) last_use[output] = -1;
+    for (ir::GraphValue value = input_count_; value < values.size(); ++value) {
+      if (last_use[value] >= 0) steps_[last_use[value]].dying.push_back(value);
+    }
+  }
+
+  void run(GraphRun& run) const override {
+    std::vector<GraphInput> values(value_count_);
+    std::copy_n(run.inputs, input_count_, values.begin());
+    std::vector<c10::IValue> owned(value_count_);
+    BoxedCall::Stack stack;
+    for (const Step& step : steps_) {
+      run.is_committed |= step.is_irreversible;
+      step.call.run(values.data(), stack);
+      ir::GraphValue value = step.first_result;
+      for (c10::IValue& result : stack) {
+        owned[value] = std::move(result);
+        if (owned[value].isTensor()) values[value].tensor = &owned[value].toTensor();
+        ++value;
+      }
+      for (const ir::GraphValue dead : step.dying) owned[dead] = c10::IValue();
+    }
+    for (size_t i = 0; i < outputs_.size(); ++i) run.outputs[i] = std::move(owned[outputs_[i]]);
+  }
+
+  [[nodiscard]] size_t kernel_count() const override { return 0; }
+  [[nodiscard]] bool is_long_running() const override { return is_long_running_; }
+  [[nodiscard]] std::string describe() const override { return description_; }
+
+ private:
+  struct Step {
+    BoxedCall call;
+    ir::GraphValue first_result;
+    bool is_irreversible;
+    std::vector<ir::GraphValue> dying;
+  };
+
+  size_t input_count_;
+  size_t value_count_ = 0;
+  std::vector<Step> steps_;
+  std::vector<ir::GraphValue> outputs_;
+  bool is_long_running_ = false;
+  std::string description_;
+};
+
+}  // namespace
+
+std::unique_ptr<CompiledGraph> make_replayed_graph(const ir::Graph& graph) {
+  return std::make_unique<ReplayedGraph>(graph);
+}
+
+}  // namespace framejit::runtime

@@ -1,0 +1,74 @@
+"""The C++ extension. Import torch first: it loads the libraries that the extension links to."""
+
+from collections.abc import Callable
+from typing import Any, TypedDict, final, type_check_only
+
+@type_check_only
+class Options(TypedDict):
+    fuse: bool
+    fullgraph: bool
+    dynamic: bool | None
+
+@type_check_only
+class TraceDescription(TypedDict):
+    name: str
+    origin: str
+    replays: int
+    guards: list[str]
+    exits: list[tuple[str, str, int]]  # where, reason, count
+    residual_calls: list[tuple[str, str, str]]  # where, callee, reason
+    graphs: list[str]
+    ir: str
+
+@type_check_only
+class Description(TypedDict):
+    traces: list[TraceDescription]
+    fallbacks: list[tuple[str, str, int]]  # where, reason, count
+
+class TraceError(RuntimeError):
+    """Under `fullgraph=True`, the recorder had to give a frame up."""
+
+@final
+class Compiled:
+    """Calls `fn` through the trace cache. Binds as a function does."""
+
+    def __new__(
+        cls, fn: Callable[..., Any], *, fuse: bool, fullgraph: bool, dynamic: bool | None
+    ) -> Compiled: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Callable[..., Any]: ...
+    @property
+    def _framejit_target(self) -> Callable[..., Any]: ...
+    @property
+    def _framejit_options(self) -> Options: ...
+
+@final
+class Disabled:
+    """Calls `fn`, and is a residual call in any trace. Binds as a function does."""
+
+    def __new__(cls, fn: Callable[..., Any]) -> Disabled: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Callable[..., Any]: ...
+    @property
+    def _framejit_target(self) -> Callable[..., Any]: ...
+
+def stats() -> dict[str, int]:
+    """The process-wide counters."""
+
+def reset() -> None:
+    """Drop all traces and zero the counters."""
+
+def describe(compiled: Compiled, /) -> Description: ...
+def set_test_mode(*, strict: bool = False, forced_exits: bool = False, split: bool = False) -> None:
+    """Applies to traces recorded afterwards.
+
+    `strict` makes a fault in the compiler raise instead of warn. `forced_exits` compiles the
+    countdown of `force_exit` into each guard. `split` starts a segment, with a guard and a
+    snapshot of its own, before every bytecode instruction.
+    """
+
+def force_exit(n: int, /) -> None:
+    """Fail the nth guard checked from now on; 0 disarms. While armed, nothing new is recorded."""
+
+def force_exit_pending() -> bool:
+    """Whether the forced exit has yet to fire."""

@@ -1,0 +1,9 @@
+"""A tracing JIT for PyTorch."""
+
+import torch as _torch  # noqa: F401  (loads the libraries that the extension links to)
+
+from framejit._api import compile, disable
+from framejit._C import TraceError, reset, stats
+from framejit._explain import explain
+
+__all__ = ["TraceError", "compile", "disable", "explain", "reset", "stats"]

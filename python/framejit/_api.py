@@ -1,0 +1,114 @@
+"""`compile` and `disable`: check the arguments, and choose a wrapper."""
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, cast, overload
+
+from torch import nn
+
+import framejit._C as _C
+from framejit._callables import Wrap, wrap_compiled, wrap_disabled
+from framejit._module import ModuleWrapper, call_of
+
+_BACKENDS = (None, "eager")
+# torch.compile's names. On the CPU they all give the same code.
+_MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+
+@overload
+def compile[F: Callable[..., Any]](
+    model: F,
+    *,
+    backend: str | None = None,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    disable: bool = False,
+) -> F: ...
+@overload
+def compile[F: Callable[..., Any]](
+    model: None = None,
+    *,
+    backend: str | None = None,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    disable: bool = False,
+) -> Callable[[F], F]: ...
+def compile(
+    model: Callable[..., Any] | None = None,
+    *,
+    backend: str | None = None,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    disable: bool = False,
+) -> Callable[..., Any]:
+    """Compile a function, a module or any other callable. Also `@compile` and `@compile(...)`.
+
+    The first call runs `model` and records it; later calls replay the recording as native code.
+
+    Args:
+        backend: None generates fused kernels. "eager" replays each operator unfused.
+        fullgraph: raise `TraceError` if the recorder has to hand a frame to CPython.
+        dynamic: whether sizes and numbers are run-time values; None decides by what varies.
+        mode: one of torch.compile's mode names.
+        options: there are none, so it must be empty.
+        disable: return `model` itself, as FRAMEJIT_DISABLE=1 does.
+    """
+    if backend not in _BACKENDS:
+        raise NotImplementedError(
+            f"backend {backend!r} is not supported yet; valid values: {_listed(_BACKENDS)}"
+        )
+    _check_choice("mode", mode, _MODES)
+    _check_choice("fullgraph", fullgraph, (False, True))
+    _check_choice("dynamic", dynamic, (None, False, True))
+    _check_choice("disable", disable, (False, True))
+    if options not in (None, {}):
+        raise ValueError(f"unknown options {options!r}; valid values: None, {{}}")
+
+    wrap = functools.partial(
+        wrap_compiled, fuse=backend is None, fullgraph=fullgraph, dynamic=dynamic
+    )
+
+    def decorate(target: Callable[..., Any]) -> Callable[..., Any]:
+        _check_callable("compile", target)
+        if disable or os.environ.get("FRAMEJIT_DISABLE") == "1":
+            return target
+        return _wrapped(_uncompiled(target), wrap)
+
+    return decorate if model is None else decorate(model)
+
+
+def disable[F: Callable[..., Any]](fn: F) -> F:
+    """Keep the tracer out of `fn`: in a trace, each call of the result is a residual call."""
+    _check_callable("disable", fn)
+    return cast(F, _wrapped(fn, wrap_disabled))
+
+
+def _wrapped(target: Callable[..., Any], wrap: Wrap) -> Callable[..., Any]:
+    return ModuleWrapper(target, wrap) if isinstance(target, nn.Module) else wrap(target)
+
+
+def _uncompiled(target: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiling twice replaces the options rather than nesting two compilers."""
+    call = call_of(target)
+    return call._framejit_target if isinstance(call, _C.Compiled) else target
+
+
+def _check_callable(caller: str, target: object) -> None:
+    if not callable(target):
+        raise TypeError(f"framejit.{caller} needs a callable, not {type(target).__name__}")
+
+
+def _check_choice(name: str, value: object, valid: tuple[object, ...]) -> None:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in valid):
+        raise ValueError(f"invalid {name} {value!r}; valid values: {_listed(valid)}")
+
+
+def _listed(values: tuple[object, ...]) -> str:
+    return ", ".join(map(repr, values))

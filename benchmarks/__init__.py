@@ -1,0 +1,1 @@
+"""Times workloads under eager PyTorch, torch.compile and framejit."""

@@ -1,0 +1,1 @@
+"""A workload is `workload_name(jit, device)`, which returns a `Step`."""

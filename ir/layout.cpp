@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <stdexcept>
 #include <utility>
 
@@ -51,6 +52,13 @@ Size byte_size(DType dtype) { return info(dtype).bytes; }
 bool is_floating(DType dtype) { return info(dtype).is_floating; }
 bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 bool is_signed(DType dtype) { return dtype != DType::kUInt8 && dtype != DType::kBool; }
+
+double largest_finite(DType dtype) {
+  if (dtype == DType::kFloat16) return 65504;
+  if (dtype == DType::kBFloat16) return 0x1.FEp127;
+  return dtype == DType::kFloat32 ? std::numeric_limits<float>::max()
+                                  : std::numeric_limits<double>::max();
+}
 
 Size element_count(const Shape& sizes) {
   Size count = 1;

@@ -16,6 +16,7 @@ Size byte_size(DType dtype);
 bool is_floating(DType dtype);
 bool is_half(DType dtype);  // float16 or bfloat16
 bool is_signed(DType dtype);
+double largest_finite(DType dtype);  // of a floating dtype
 
 Size element_count(const Shape& sizes);
 Shape contiguous_strides(const Shape& sizes);

@@ -1,0 +1,292 @@
+#include "ir/decompose.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ir/layout.h"
+#include "ir/rules/rules.h"
+
+namespace framejit::ir {
+namespace {
+
+bool is_computable(const TensorType& type) {
+  return type.device.kind == DeviceKind::kCpu && is_known(type.dtype);
+}
+
+bool has_same_geometry(const TensorType& first, const TensorType& second) {
+  return first.sizes == second.sizes && first.strides == second.strides;
+}
+
+bool is_view_call(const Call& call) {
+  const auto is_view = [](const Result& result) { return result.alias && result.type; };
+  return call.writes.empty() && !call.results.empty() && std::ranges::all_of(call.results, is_view);
+}
+
+// Whether every tensor stays where its recorded type and alias say, relative to its root.
+bool has_fixed_geometry(const Graph::Node& node, const GraphValues& values) {
+  const Call& call = node.call;
+  if (call.name.starts_with("aten::set_") || call.name.starts_with("aten::resize_") ||
+      call.name == "aten::as_strided_") {
+    return false;
+  }
+  for (const Result& result : call.results) {
+    if (!result.alias) continue;
+    const ValueFacts& base = values[node.operands[result.alias->operand]];
+    if (!result.type) return false;
+    if (result.alias->is_same_tensor && !has_same_geometry(*result.type, *base.type)) return false;
+    if (call.name == "aten::as_strided") {
+      // It may name an absolute offset, or reach what its operand does not cover.
+      const TensorType& root = *values[base.root].type;
+      const Size end = base.offset + span_of(result.type->sizes, result.type->strides);
+      if (!std::holds_alternative<std::monostate>(call.arguments.back().value) ||
+          !is_dense(root.sizes, root.strides) || end > element_count(root.sizes)) {
+        return false;
+      }
+    }
+  }
+  const auto is_number = [&](GraphValue operand) { return values[operand].type == nullptr; };
+  return !is_view_call(call) || std::ranges::none_of(node.operands, is_number);
+}
+
+class Decomposer {
+ public:
+  Decomposer(const Graph& graph, const GraphValues& values, DType default_float)
+      : graph_(graph), values_(values), default_float_(default_float), contents_(values.size()) {}
+
+  PrimitiveGraph run() && {
+    for (GraphValue input = 0; input < graph_.inputs.size(); ++input) add_input(input);
+    for (uint32_t index = 0; index < graph_.nodes.size(); ++index) add_node(index);
+    for (const GraphValue output : graph_.outputs) {
+      result_.final_contents.push_back(contents_[values_[output].root]);
+    }
+    for (const GraphValue input : written_inputs_)
+      result_.final_contents.push_back(contents_[input]);
+    result_.number_ranges.assign(number_ranges_.begin(), number_ranges_.end());
+    return std::move(result_);
+  }
+
+ private:
+  void add_input(GraphValue input) {
+    add_memory(input, {});
+    if (const auto* kind = std::get_if<NumberKind>(&graph_.inputs[input])) {
+      result_.nodes.back().dtype = *kind == NumberKind::kInt ? DType::kInt64 : DType::kFloat64;
+    }
+  }
+
+  void add_memory(GraphValue root, std::vector<View> call) {
+    PrimitiveNode node{.kind = NodeKind::kMemory, .operands = std::move(call), .storage = root};
+    if (const TensorType* type = values_[root].type) {
+      node.dtype = type->dtype;
+      node.sizes = type->sizes;
+      node.strides = type->strides;
+    }
+    contents_[root] = builder_.append(std::move(node)).view().node;
+  }
+
+  void add_node(uint32_t index) {
+    const Graph::Node& node = graph_.nodes[index];
+    const Call& call = node.call;
+    builder_.set_origin(index);
+    if (is_view_call(call) && !call.is_opaque && !call.is_random && !call.may_raise) {
+      builder_.append({.kind = NodeKind::kViewCall});
+    } else if (!try_rule(node, values_.first_result(index))) {
+      add_call(node, values_.first_result(index));
+    }
+    is_committed_ |= values_.is_irreversible(node);
+    for (const uint32_t position : call.writes) {
+      const GraphValue written = node.operands[position];
+      if (values_.is_input_memory(written)) written_inputs_.insert(values_[written].root);
+    }
+  }
+
+  void add_call(const Graph::Node& node, GraphValue first_result) {
+    PrimitiveNode call{.kind = NodeKind::kCall};
+    for (const GraphValue operand : node.operands) {
+      call.operands.push_back({contents_[values_[operand].root]});
+    }
+    // If it raises or looks around, earlier writes must have happened.
+    if (node.call.is_opaque || node.call.may_raise) {
+      for (const GraphValue input : written_inputs_) call.operands.push_back({contents_[input]});
+    }
+    const View made = builder_.append(std::move(call)).view();
+    for (const uint32_t position : node.call.writes) {
+      add_memory(values_[node.operands[position]].root, {made});
+    }
+    for (size_t i = 0; i < node.call.results.size(); ++i) {
+      if (!node.call.results[i].alias) add_memory(first_result + i, {made});
+    }
+  }
+
+  [[nodiscard]] bool is_readable(GraphValue value) const {
+    const ValueFacts& facts = values_[value];
+    return facts.type == nullptr || (is_computable(*facts.type) && !facts.is_reinterpreted);
+  }
+
+  // Eager's result depends on its loop order if a write meets other elements that it reads.
+  [[nodiscard]] bool is_plain_write(const Graph::Node& node) const {
+    const Call& call = node.call;
+    const auto* self = std::get_if<Operand>(&call.arguments.front().value);
+    if (call.writes.size() != 1 || self == nullptr || self->position != call.writes[0] ||
+        call.results.size() != 1) {
+      return false;
+    }
+    const ValueFacts& target = values_[node.operands[self->position]];
+    const Size target_end = target.offset + span_of(target.type->sizes, target.type->strides);
+    return std::ranges::all_of(node.operands, [&](GraphValue operand) {
+      const ValueFacts& other = values_[operand];
+      return other.root != target.root || other.offset >= target_end ||
+             other.offset + span_of(other.type->sizes, other.type->strides) <= target.offset ||
+             (other.offset == target.offset && has_same_geometry(*other.type, *target.type));
+    });
+  }
+
+  [[nodiscard]] bool may_use_rule(const Graph::Node& node) const {
+    const Call& call = node.call;
+    const bool writes = !call.writes.empty();
+    const auto is_plain = [&](const Result& result) {
+      return result.type && is_computable(*result.type) && element_count(result.type->sizes) > 0 &&
+             has_distinct_elements(result.type->sizes, result.type->strides) &&
+             (writes ? result.alias && result.alias->is_same_tensor
+                     : !result.alias && !result.type->requires_grad);
+    };
+    return !call.is_opaque && !call.is_random && !call.results.empty() &&
+           std::ranges::all_of(call.results, is_plain) &&
+           std::ranges::all_of(node.operands, [&](GraphValue v) { return is_readable(v); }) &&
+           (!writes || is_plain_write(node));
+  }
+
+  Expr read(GraphValue value) {
+    const ValueFacts& facts = values_[value];
+    if (facts.type == nullptr) return builder_.whole(contents_[value]);
+    return {builder_,
+            {contents_[facts.root], facts.type->sizes, facts.type->strides, facts.offset}};
+  }
+
+  bool try_rule(const Graph::Node& node, GraphValue first_result) {
+    const Rule* rule = find_rule(node.call.name);
+    if (rule == nullptr || !may_use_rule(node)) return false;
+    std::vector<Operation::Source> operands;
+    for (const GraphValue operand : node.operands) {
+      const bool is_number = values_[operand].type == nullptr;
+      operands.push_back({read(operand), is_number ? std::optional(operand) : std::nullopt});
+    }
+    Operation operation(builder_, node.call, std::move(operands), first_result, default_float_);
+    first_new_node_ = builder_.next_id();
+    std::vector<Expr> results;
+    try {
+      results = (*rule)(operation).values;
+      require(results.size() == node.call.results.size());
+      // A failed check cannot give eager's error, so eager must be able to start again.
+      require(operation.failures().empty() || !(is_committed_ || values_.is_irreversible(node)));
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (!is_new_scatter(results[i])) {
+          results[i] = conform(results[i], *values_[first_result + i].type);
+        }
+      }
+    } catch (const Unsupported&) {
+      return false;
+    }
+    for (const Expr& failure : operation.failures()) add_check(failure);
+    number_ranges_.insert(operation.number_ranges().begin(), operation.number_ranges().end());
+    for (size_t i = 0; i < results.size(); ++i) store(first_result + i, results[i]);
+    if (!node.call.writes.empty()) {
+      builder_.append({.kind = NodeKind::kVersionBump, .storage = values_[first_result].root});
+    }
+    return true;
+  }
+
+  static Expr conform(const Expr& result, const TensorType& type) {
+    const Expr converted = result.to(type.dtype);
+    return element_count(result.sizes()) == element_count(type.sizes)
+               ? converted.reshape(type.sizes)
+               : converted.expand(type.sizes);
+  }
+
+  void add_check(const Expr& failure) {
+    View view = failure.view();
+    for (size_t dim = 0; dim < view.sizes.size(); ++dim) {
+      if (view.strides[dim] == 0) view.sizes[dim] = 1;
+    }
+    builder_.shared({.kind = NodeKind::kCheck, .dtype = DType::kBool, .operands = {view}});
+  }
+
+  [[nodiscard]] bool is_new_scatter(const Expr& result) const {
+    const NodeId id = result.view().node;
+    return id >= first_new_node_ && builder_.node(id).kind == NodeKind::kScatter;
+  }
+
+  // Makes `result` the contents of `value`.
+  void store(GraphValue value, const Expr& result) {
+    const ValueFacts& facts = values_[value];
+    const TensorType& type = *facts.type;
+    const TensorType& root = *values_[facts.root].type;
+    const bool covers_root =
+        facts.offset == 0 && (has_same_geometry(type, root) ||
+                              (is_dense(type.sizes, type.strides) &&
+                               element_count(type.sizes) == span_of(root.sizes, root.strides)));
+    NodeId id = result.view().node;
+    if (is_new_scatter(result) || (facts.root == value && adopt(result, type))) {
+      builder_.node(id).storage = facts.root;
+    } else if (covers_root) {
+      // The copy in between can be kept apart, should the values read what they replace.
+      const Expr source = facts.root == value ? result : copy_of(result);
+      id = builder_
+               .append({.dtype = type.dtype,
+                        .sizes = type.sizes,
+                        .strides = type.strides,
+                        .operands = {source.view()},
+                        .storage = facts.root})
+               .view()
+               .node;
+    } else {
+      id = scatter(Primitive::kCopy, read(value), {}, result).view().node;
+    }
+    contents_[facts.root] = id;
+  }
+
+  // Lets a node that nothing else reads, and that is never shared, take the result's layout.
+  bool adopt(const Expr& result, const TensorType& type) {
+    const View& view = result.view();
+    PrimitiveNode& node = builder_.node(view.node);
+    const bool is_unshared = node.kind == NodeKind::kReduce || node.kind == NodeKind::kConcat ||
+                             node.kind == NodeKind::kUndefined;
+    if (!is_unshared || view.node < first_new_node_ || view.node + 1 != builder_.next_id() ||
+        view.offset != 0 || element_count(node.sizes) != element_count(type.sizes)) {
+      return false;
+    }
+    Shape strides = node.strides;
+    size_t from = 0;
+    for (size_t dim = 0; dim < node.sizes.size(); ++dim) {
+      if (node.sizes[dim] == 1) continue;
+      while (view.sizes[from] == 1) ++from;
+      if (view.sizes[from] != node.sizes[dim] || view.strides[from] != node.strides[dim])
+        return false;
+      strides[dim] = type.strides[from++];
+    }
+    node.strides = std::move(strides);
+    return true;
+  }
+
+  const Graph& graph_;
+  const GraphValues& values_;
+  DType default_float_;
+  PrimitiveGraph result_;
+  ExprBuilder builder_{result_};
+  std::vector<NodeId> contents_;  // by root
+  std::set<GraphValue> written_inputs_;
+  std::set<NumberRange> number_ranges_;
+  NodeId first_new_node_ = 0;  // of the rule at work
+  bool is_committed_ = false;
+};
+
+}  // namespace
+
+std::optional<PrimitiveGraph> decompose(const Graph& graph, const GraphValues& values,
+                                        DType default_float) {
+  for (const Graph::Node& node : graph.nodes) {
+    if (!has_fixed_geometry(node, values)) return std::nullopt;
+  }
+  return Decomposer(graph, values, default_float).run();
+}
+
+}  // namespace framejit::ir

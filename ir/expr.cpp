@@ -1,0 +1,342 @@
+#include "ir/expr.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <numeric>
+
+#include "ir/layout.h"
+
+namespace framejit::ir {
+namespace {
+
+// A reduction over this many elements is split in two if it has too few rows for the threads.
+constexpr Size kLongReduction = 1 << 16;
+constexpr Size kEnoughRows = 8;
+constexpr Size kMostParts = 32;
+constexpr Size kShortestPart = 64;
+
+Size distinct_count(const View& view) {
+  Size count = 1;
+  for (size_t dim = 0; dim < view.sizes.size(); ++dim) {
+    if (view.strides[dim] != 0) count *= view.sizes[dim];
+  }
+  return count;
+}
+
+// Dense strides in the order of `model`, so that loops over both run through memory together.
+Shape strides_like(const Shape& sizes, const View& model) {
+  std::vector<size_t> moving;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (model.strides[dim] != 0 && sizes[dim] > 1) moving.push_back(dim);
+  }
+  std::vector<size_t> sorted = moving;
+  std::ranges::stable_sort(sorted, std::greater{},
+                           [&](size_t dim) { return std::abs(model.strides[dim]); });
+  std::vector<size_t> order(sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  for (size_t i = 0; i < moving.size(); ++i) order[moving[i]] = sorted[i];
+  Shape strides(sizes.size());
+  Size stride = 1;
+  for (size_t i = order.size(); i-- > 0;) {
+    strides[order[i]] = stride;
+    stride *= sizes[order[i]];
+  }
+  return strides;
+}
+
+Expr pointwise(Primitive primitive, DType dtype, std::initializer_list<Expr> operands) {
+  Shape sizes;
+  for (const Expr& operand : operands) sizes = broadcast_sizes(sizes, operand.sizes());
+  PrimitiveNode node{.primitive = primitive, .dtype = dtype, .sizes = sizes};
+  for (const Expr& operand : operands) node.operands.push_back(operand.expand(sizes).view());
+  // Along a dimension where no operand moves, one element stands for all.
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (std::ranges::all_of(node.operands, [&](const View& v) { return v.strides[dim] == 0; })) {
+      node.sizes[dim] = 1;
+    }
+  }
+  for (View& view : node.operands) view.sizes = node.sizes;
+  node.strides =
+      strides_like(node.sizes, *std::ranges::max_element(node.operands, {}, distinct_count));
+  return operands.begin()->builder().shared(std::move(node)).expand(sizes);
+}
+
+Primitive for_bool(Primitive primitive) {
+  if (primitive == Primitive::kAdd || primitive == Primitive::kMax) return Primitive::kOr;
+  if (primitive == Primitive::kMul || primitive == Primitive::kMin) return Primitive::kAnd;
+  require(primitive == Primitive::kAnd || primitive == Primitive::kOr ||
+          primitive == Primitive::kXor || primitive == Primitive::kNot ||
+          info(primitive).gives_bool);
+  return primitive;
+}
+
+Expr reduce_at_once(Primitive combine, const Expr& input, const DimSet& dims) {
+  Shape sizes = input.sizes();
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (dims[dim]) sizes[dim] = 1;
+  }
+  if (sizes == input.sizes()) {
+    // A sum starts from zero, which turns -0.0 into 0.0.
+    return combine == Primitive::kAdd ? input + 0 : input;
+  }
+  return input.builder().append({.kind = NodeKind::kReduce,
+                                 .primitive = combine,
+                                 .dtype = input.dtype(),
+                                 .sizes = sizes,
+                                 .strides = strides_like(sizes, input.view()),
+                                 .operands = {input.view()}});
+}
+
+// How many independent parts to cut the reduction's outermost dimension into, and which that is.
+std::pair<Size, size_t> choose_parts(const Expr& input, const DimSet& dims) {
+  Size rows = 1;
+  Size length = 1;
+  std::optional<size_t> outermost;
+  for (size_t dim = 0; dim < input.rank(); ++dim) {
+    if (input.size(dim) == 1) continue;
+    if (dims[dim]) {
+      length *= input.size(dim);
+      if (!outermost || input.stride(dim) > input.stride(*outermost)) outermost = dim;
+    } else if (input.stride(dim) != 1) {
+      rows *= input.size(dim);
+    }
+  }
+  if (!outermost || rows >= kEnoughRows || element_count(input.sizes()) < kLongReduction) {
+    return {1, 0};
+  }
+  Size parts = std::clamp<Size>(length / kShortestPart, 1, kMostParts);
+  while (input.size(*outermost) % parts != 0) --parts;
+  return {parts, *outermost};
+}
+
+void add_indices(PrimitiveNode& node, std::span<const IndexedDim> indices, const Shape& sizes) {
+  for (const IndexedDim& dim : indices) {
+    node.operands.push_back(copy_of(dim.index.to(DType::kInt64)).expand(sizes).view());
+    node.subscripts.push_back(dim.subscript);
+  }
+}
+
+}  // namespace
+
+DType widened(DType dtype) { return is_half(dtype) ? DType::kFloat32 : dtype; }
+
+Shape broadcast_sizes(const Shape& first, const Shape& second) {
+  if (first.size() < second.size()) return broadcast_sizes(second, first);
+  Shape sizes = first;
+  for (size_t dim = 0; dim < second.size(); ++dim) {
+    Size& size = sizes[dim + first.size() - second.size()];
+    require(size == second[dim] || size == 1 || second[dim] == 1);
+    if (size == 1) size = second[dim];
+  }
+  return sizes;
+}
+
+DType Expr::dtype() const { return builder_->node(view_.node).dtype; }
+
+Expr Expr::to(DType dtype) const {
+  if (dtype == this->dtype()) return *this;
+  const PrimitiveNode& source = builder_->node(view_.node);
+  if (source.kind == NodeKind::kConstant && dtype == DType::kFloat32) {
+    const float value = is_floating(source.dtype)
+                            ? static_cast<float>(std::bit_cast<double>(source.bits))
+                            : static_cast<float>(source.bits);
+    return builder_->real(value, dtype).expand(sizes());
+  }
+  return pointwise(Primitive::kCast, dtype, {*this});
+}
+
+Expr Expr::widened() const { return to(ir::widened(dtype())); }
+Expr Expr::constant(double value) const { return builder_->real(value, dtype()); }
+
+Expr Expr::restrided(Shape sizes, Shape strides, Size extra_offset) const {
+  return {*builder_,
+          {view_.node, std::move(sizes), std::move(strides), view_.offset + extra_offset}};
+}
+
+Expr Expr::expand(const Shape& sizes) const {
+  require(sizes.size() >= rank());
+  Shape strides(sizes.size(), 0);
+  const size_t added = sizes.size() - rank();
+  for (size_t dim = 0; dim < rank(); ++dim) {
+    require(size(dim) == 1 || size(dim) == sizes[added + dim]);
+    if (size(dim) != 1) strides[added + dim] = stride(dim);
+  }
+  return restrided(sizes, std::move(strides));
+}
+
+Expr Expr::unsqueeze(size_t dim) const {
+  Expr result = *this;
+  const auto position = static_cast<ptrdiff_t>(dim);
+  result.view_.sizes.insert(result.view_.sizes.begin() + position, 1);
+  result.view_.strides.insert(result.view_.strides.begin() + position, 0);
+  return result;
+}
+
+Expr Expr::narrow(size_t dim, Size start, Size length) const {
+  Expr result = *this;
+  result.view_.sizes[dim] = length;
+  result.view_.offset += start * stride(dim);
+  return result;
+}
+
+Expr Expr::transpose(size_t first, size_t second) const {
+  Expr result = *this;
+  std::swap(result.view_.sizes[first], result.view_.sizes[second]);
+  std::swap(result.view_.strides[first], result.view_.strides[second]);
+  return result;
+}
+
+Expr Expr::flip(size_t dim) const {
+  Expr result = *this;
+  result.view_.offset += (size(dim) - 1) * stride(dim);
+  result.view_.strides[dim] = -stride(dim);
+  return result;
+}
+
+Expr Expr::reshape(const Shape& sizes) const {
+  require(element_count(sizes) == element_count(view_.sizes));
+  // If only dimensions of size 1 come and go, the others keep their strides.
+  Shape strides(sizes.size(), 0);
+  size_t from = 0;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (sizes[dim] == 1) continue;
+    while (size(from) == 1) ++from;
+    if (size(from) != sizes[dim]) {
+      return builder_
+          ->append({.dtype = dtype(),
+                    .sizes = view_.sizes,
+                    .strides = contiguous_strides(view_.sizes),
+                    .operands = {view_}})
+          .restrided(sizes, contiguous_strides(sizes));
+    }
+    strides[dim] = stride(from++);
+  }
+  return restrided(sizes, std::move(strides));
+}
+
+Expr Expr::along(size_t dim, size_t rank) const {
+  Shape sizes(rank, 1);
+  sizes[dim] = element_count(view_.sizes);
+  return reshape(sizes);
+}
+
+Expr ExprBuilder::whole(NodeId id) { return {*this, {id, node(id).sizes, node(id).strides}}; }
+
+Expr ExprBuilder::append(PrimitiveNode node) {
+  node.origin = origin_;
+  graph_->nodes.push_back(std::move(node));
+  return whole(next_id() - 1);
+}
+
+Expr ExprBuilder::shared(PrimitiveNode node) {
+  const auto [entry, is_new] = known_.try_emplace({node.kind, node.primitive, node.dtype, node.bits,
+                                                   node.sizes, node.operands, node.subscripts},
+                                                  next_id());
+  return is_new ? append(std::move(node)) : whole(entry->second);
+}
+
+Expr ExprBuilder::real(double value, DType dtype) {
+  if (!is_floating(dtype)) return integer(static_cast<int64_t>(value), dtype);
+  if (is_half(dtype)) return real(value, DType::kFloat32).to(dtype);
+  if (dtype == DType::kFloat32) value = static_cast<float>(value);
+  return shared(
+      {.kind = NodeKind::kConstant, .dtype = dtype, .bits = std::bit_cast<int64_t>(value)});
+}
+
+Expr ExprBuilder::integer(int64_t value, DType dtype) {
+  if (is_floating(dtype)) return integer(value, DType::kInt64).to(dtype);
+  if (dtype == DType::kBool) value = value != 0 ? 1 : 0;
+  return shared({.kind = NodeKind::kConstant, .dtype = dtype, .bits = value});
+}
+
+Expr ExprBuilder::iota(const Shape& sizes, const Shape& steps) {
+  return shared({.kind = NodeKind::kIota, .dtype = DType::kInt64}).restrided(sizes, steps);
+}
+
+Expr apply(Primitive primitive, std::initializer_list<Expr> operands) {
+  const DType dtype = operands.begin()->dtype();
+  require(!is_half(dtype));
+  for (const Expr& operand : operands) require(operand.dtype() == dtype);
+  if (dtype == DType::kBool) primitive = for_bool(primitive);
+  return pointwise(primitive, info(primitive).gives_bool ? DType::kBool : dtype, operands);
+}
+
+Expr apply(Primitive primitive, ExprOrNumber left, ExprOrNumber right) {
+  return apply(primitive, {left.beside(right), right.beside(left)});
+}
+
+Expr copy_of(const Expr& source) { return pointwise(Primitive::kCopy, source.dtype(), {source}); }
+
+Expr where(const Expr& condition, const Expr& if_true, const Expr& if_false) {
+  require(condition.dtype() == DType::kBool && if_true.dtype() == if_false.dtype());
+  return pointwise(Primitive::kSelect, if_true.dtype(), {condition, if_true, if_false});
+}
+
+Expr reduce(Primitive combine, const Expr& input, const DimSet& dims) {
+  require(!is_half(input.dtype()));
+  if (input.dtype() == DType::kBool) combine = for_bool(combine);
+  const auto [parts, dim] = choose_parts(input, dims);
+  if (parts == 1) return reduce_at_once(combine, input, dims);
+
+  Shape sizes = input.sizes();
+  Shape strides = input.view().strides;
+  DimSet within_part = dims;
+  sizes[dim] /= parts;
+  strides.insert(strides.begin(), strides[dim] * sizes[dim]);
+  sizes.insert(sizes.begin(), parts);
+  within_part.insert(within_part.begin(), false);
+  const Expr partial = reduce_at_once(combine, input.restrided(sizes, strides), within_part);
+  DimSet across_parts(sizes.size(), false);
+  across_parts[0] = true;
+  const Expr total = reduce_at_once(combine, partial, across_parts);
+  return total.reshape(Shape(total.sizes().begin() + 1, total.sizes().end()));
+}
+
+Expr concat(std::span<const Expr> pieces, size_t dim) {
+  if (pieces.size() == 1) return pieces[0];
+  PrimitiveNode node{.kind = NodeKind::kConcat,
+                     .dtype = pieces[0].dtype(),
+                     .sizes = pieces[0].sizes(),
+                     .dim = dim};
+  node.sizes[dim] = 0;
+  for (const Expr& piece : pieces) {
+    require(piece.dtype() == node.dtype && piece.rank() == node.sizes.size());
+    node.sizes[dim] += piece.size(dim);
+    node.operands.push_back(piece.view());
+  }
+  node.strides =
+      strides_like(node.sizes, *std::ranges::max_element(node.operands, {}, distinct_count));
+  return pieces[0].builder().append(std::move(node));
+}
+
+Expr gather(const Expr& source, std::span<const IndexedDim> indices) {
+  PrimitiveNode node{.kind = NodeKind::kGather,
+                     .dtype = source.dtype(),
+                     .sizes = source.sizes(),
+                     .strides = contiguous_strides(source.sizes()),
+                     .operands = {source.view()}};
+  add_indices(node, indices, source.sizes());
+  return source.builder().shared(std::move(node));
+}
+
+Expr scatter(Primitive combine, const Expr& destination, std::span<const IndexedDim> indices,
+             const Expr& values) {
+  require(values.dtype() == destination.dtype());
+  require(combine == Primitive::kCopy || !is_half(values.dtype()));
+  if (values.dtype() == DType::kBool && combine != Primitive::kCopy) combine = for_bool(combine);
+  // Copies can be kept apart, should the values or indices read what they replace.
+  const Expr source = copy_of(values).expand(destination.sizes());
+  const PrimitiveNode base = destination.builder().node(destination.view().node);
+  PrimitiveNode node{.kind = NodeKind::kScatter,
+                     .primitive = combine,
+                     .dtype = base.dtype,
+                     .sizes = base.sizes,
+                     .strides = base.strides,
+                     .operands = {destination.view(), source.view()},
+                     .storage = base.storage};
+  add_indices(node, indices, destination.sizes());
+  return destination.builder().append(std::move(node));
+}
+
+}  // namespace framejit::ir

@@ -1,0 +1,222 @@
+// Normalisation, pooling and losses.
+#include <array>
+#include <limits>
+
+#include "ir/layout.h"
+#include "ir/rules/rules.h"
+
+namespace framejit::ir {
+namespace {
+
+using enum Primitive;
+
+enum class LossReduction : uint8_t { kNone, kMean, kSum };
+
+Expr floating_input(Operation& op) {
+  require(is_floating(op.result_dtype()));
+  return op.value(0, op.result_dtype());
+}
+
+DimSet trailing_dims(size_t count, size_t rank) {
+  DimSet dims(rank - count, false);
+  dims.resize(rank, true);
+  return dims;
+}
+
+Expr softmax(Operation& op) {
+  const Expr x = floating_input(op);
+  const DimSet dims = only_dim(op.dim(1, x.rank()), x.rank());
+  const Expr weights = exp(x - reduce(kMax, x, dims));
+  return weights * (1 / sum(weights, dims));
+}
+
+// The two terms that log_softmax subtracts. Adding them first would lose the smaller.
+std::pair<Expr, Expr> log_softmax_terms(const Expr& x, size_t dim) {
+  const DimSet dims = only_dim(dim, x.rank());
+  const Expr peak = reduce(kMax, x, dims);
+  return {peak, log(sum(exp(x - peak), dims))};
+}
+
+Expr log_softmax(Operation& op) {
+  const Expr x = floating_input(op);
+  const auto [peak, log_total] = log_softmax_terms(x, op.dim(1, x.rank()));
+  // A fresh copy, so that the difference is computed again rather than kept.
+  return copy_of(x) - peak - log_total;
+}
+
+Expr standardize(const Expr& x, const DimSet& dims, const Expr& epsilon) {
+  const Expr centre = mean(x, dims);
+  const Expr deviation = x - centre;
+  const Expr scale = 1 / sqrt(mean(deviation * deviation, dims) + epsilon);
+  return (copy_of(x) - centre) * scale;
+}
+
+Expr layer_norm(Operation& op) {
+  const Expr x = floating_input(op);
+  Expr y = standardize(x, trailing_dims(op.integers(1).size(), x.rank()), op.value(4, x.dtype()));
+  if (op.has(2)) y = y * op.value(2, x.dtype());
+  return op.has(3) ? y + op.value(3, x.dtype()) : y;
+}
+
+Expr rms_norm(Operation& op) {
+  const Expr x = floating_input(op);
+  const Expr epsilon =
+      op.has(3) ? op.value(3, x.dtype())
+                : x.constant(x.dtype() == DType::kFloat32 ? std::numeric_limits<float>::epsilon()
+                                                          : std::numeric_limits<double>::epsilon());
+  const Expr y =
+      x * (1 / sqrt(mean(x * x, trailing_dims(op.integers(1).size(), x.rank())) + epsilon));
+  if (!op.has(2)) return y;
+  require(op.tensor(2).dtype() == op.tensor(0).dtype());  // otherwise eager warns
+  return y * op.value(2, x.dtype());
+}
+
+Expr group_norm(Operation& op) {
+  const Expr x = floating_input(op);
+  const Size groups = op.integer(1);
+  Shape sizes = x.sizes();
+  Shape strides = x.view().strides;
+  sizes[1] /= groups;
+  strides.insert(strides.begin() + 1, strides[1] * sizes[1]);
+  sizes.insert(sizes.begin() + 1, groups);
+  const DimSet dims = trailing_dims(x.rank() - 1, x.rank() + 1);
+  Expr y =
+      standardize(x.restrided(sizes, strides), dims, op.value(4, x.dtype())).reshape(x.sizes());
+  if (op.has(2)) y = y * op.value(2, x.dtype()).along(1, x.rank());
+  return op.has(3) ? y + op.value(3, x.dtype()).along(1, x.rank()) : y;
+}
+
+Expr batch_norm(Operation& op) {
+  require(!op.flag(5));  // training updates the statistics
+  const Expr x = floating_input(op);
+  Expr scale = 1 / sqrt(op.value(4, x.dtype()) + op.value(7, x.dtype()));
+  if (op.has(1)) scale = scale * op.value(1, x.dtype());
+  const Expr moved = op.value(3, x.dtype()) * scale;
+  const Expr shift = op.has(2) ? op.value(2, x.dtype()) - moved : -moved;
+  return mul_add(x, scale.along(1, x.rank()), shift.along(1, x.rank()));
+}
+
+// Height and width, from a list that may give one number for both.
+std::array<Size, 2> pair_of(const Shape& values) {
+  require(values.size() == 1 || values.size() == 2);
+  return {values.front(), values.back()};
+}
+
+struct Window {
+  std::array<Size, 2> size;
+  std::array<Size, 2> step;
+  std::array<Size, 2> padding{0, 0};
+  std::array<Size, 2> dilation{1, 1};
+};
+
+Window window_of(const Operation& op) {
+  return {pair_of(op.integers(1)), pair_of(op.integers(op.integers(2).empty() ? 1 : 2)),
+          pair_of(op.integers(3))};
+}
+
+// Combines the elements of each window over the last two dimensions.
+Expr pool(Primitive combine, Expr x, const Window& window, const Shape& result_sizes, double fill) {
+  const size_t first = x.rank() - 2;
+  for (size_t i = 2; i-- > 0;) {
+    const Size reach = ((result_sizes[first + i] - 1) * window.step[i]) +
+                       ((window.size[i] - 1) * window.dilation[i]) + 1;
+    const Size after = std::max<Size>(reach - window.padding[i] - x.size(first + i), 0);
+    x = pad_with(x, first + i, window.padding[i], after, x.constant(fill));
+  }
+  Shape sizes = result_sizes;
+  Shape strides = x.view().strides;
+  for (size_t i = 0; i < 2; ++i) {
+    sizes.push_back(window.size[i]);
+    strides.push_back(x.stride(first + i) * window.dilation[i]);
+    strides[first + i] *= window.step[i];
+  }
+  return reduce(combine, x.restrided(sizes, strides), trailing_dims(2, sizes.size()));
+}
+
+Expr max_pool(Operation& op) {
+  Window window = window_of(op);
+  window.dilation = pair_of(op.integers(4));
+  return pool(kMax, floating_input(op), window, op.result_sizes(),
+              -std::numeric_limits<double>::infinity());
+}
+
+Expr average_pool(Operation& op) {
+  const Window window = window_of(op);
+  const bool is_padded = window.padding[0] != 0 || window.padding[1] != 0;
+  require(!op.flag(4) && (op.flag(5) || !is_padded) && !op.has(6));  // one divisor for all
+  return pool(kAdd, floating_input(op), window, op.result_sizes(), 0) /
+         static_cast<double>(window.size[0] * window.size[1]);
+}
+
+Expr adaptive_average_pool(Operation& op) {
+  const Expr x = floating_input(op);
+  Window window{};
+  for (size_t i = 0; i < 2; ++i) {
+    const size_t dim = x.rank() - 2 + i;
+    require(x.size(dim) % op.result_sizes()[dim] == 0);
+    window.size[i] = window.step[i] = x.size(dim) / op.result_sizes()[dim];
+  }
+  return pool(kAdd, x, window, op.result_sizes(), 0) /
+         static_cast<double>(window.size[0] * window.size[1]);
+}
+
+// Arguments: scores [rows, classes], labels, class weights, reduction, label to ignore.
+Expr label_loss(Operation& op, bool takes_logits) {
+  const Expr scores = op.tensor(0);
+  const Expr labels = op.tensor(1);
+  require(scores.rank() == 2 && labels.rank() == 1 && labels.dtype() == DType::kInt64);
+  require(!op.has(2) && !is_half(scores.dtype()));
+  const Expr counts = not_equal(labels, op.value(4, DType::kInt64));
+  op.fail_if(counts & ((labels < 0) | (labels >= static_cast<double>(scores.size(1)))));
+
+  const std::array label{IndexedDim{labels, {scores.size(1), scores.stride(1)}}};
+  Expr picked = gather(scores.restrided({scores.size(0)}, {scores.stride(0)}), label);
+  if (takes_logits) {
+    const auto [peak, log_total] = log_softmax_terms(scores, 1);
+    picked = picked - peak.reshape(labels.sizes()) - log_total.reshape(labels.sizes());
+  }
+  Expr losses = where(counts, -picked, picked.constant(0));
+  const auto reduction = static_cast<LossReduction>(op.integer(3));
+  if (reduction == LossReduction::kNone) return losses;
+  const Expr total = sum(losses, {true});
+  return reduction == LossReduction::kSum ? total : total / sum(counts.to(total.dtype()), {true});
+}
+
+Expr cross_entropy(Operation& op) {
+  require(op.is_constant(5, 0));  // no label smoothing
+  return label_loss(op, true);
+}
+
+Rule distance_loss(Expr (*distance)(const Expr&)) {
+  return [distance](Operation& op) {
+    require(!is_half(op.result_dtype()));
+    const Expr prediction = floating_input(op);
+    Expr losses = distance(prediction - op.value(1, op.result_dtype()));
+    const auto reduction = static_cast<LossReduction>(op.integer(2));
+    if (reduction == LossReduction::kNone) return losses;
+    const DimSet all(losses.rank(), true);
+    return reduction == LossReduction::kSum ? sum(losses, all) : mean(losses, all);
+  };
+}
+
+}  // namespace
+
+RuleRows layer_rules() {
+  return {
+      {"softmax.int _softmax", softmax},
+      {"log_softmax.int _log_softmax", log_softmax},
+      {"layer_norm", layer_norm},
+      {"rms_norm", rms_norm},
+      {"group_norm", group_norm},
+      {"batch_norm", batch_norm},
+      {"max_pool2d", max_pool},
+      {"avg_pool2d", average_pool},
+      {"adaptive_avg_pool2d", adaptive_average_pool},
+      {"cross_entropy_loss", cross_entropy},
+      {"nll_loss nll_loss_nd", [](Operation& op) { return label_loss(op, false); }},
+      {"mse_loss", distance_loss([](const Expr& error) { return error * error; })},
+      {"l1_loss", distance_loss(abs)},
+  };
+}
+
+}  // namespace framejit::ir

@@ -1,0 +1,190 @@
+#include "ir/rules/operation.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ir/layout.h"
+
+namespace framejit::ir {
+namespace {
+
+int category(DType dtype) {
+  if (dtype == DType::kBool) return 0;
+  return is_floating(dtype) ? 2 : 1;
+}
+
+DType promote(DType first, DType second) {
+  if (first == second) return first;
+  if (category(first) != category(second))
+    return category(first) > category(second) ? first : second;
+  if (byte_size(first) == byte_size(second)) {
+    return is_floating(first) ? DType::kFloat32 : DType::kInt16;
+  }
+  return byte_size(first) > byte_size(second) ? first : second;
+}
+
+bool fits(int64_t value, DType dtype) {
+  if (is_floating(dtype) || dtype == DType::kInt64 || dtype == DType::kBool) return true;
+  const int64_t count = int64_t{1} << (8 * byte_size(dtype));
+  return is_signed(dtype) ? value >= -count / 2 && value < count / 2 : value >= 0 && value < count;
+}
+
+size_t wrap_dim(int64_t dim, size_t rank) {
+  if (dim < 0) dim += static_cast<int64_t>(rank);
+  require(dim >= 0 && static_cast<size_t>(dim) < rank);
+  return static_cast<size_t>(dim);
+}
+
+}  // namespace
+
+Operation::Operation(ExprBuilder& builder, const Call& call, std::vector<Source> operands,
+                     GraphValue first_result, DType default_float)
+    : builder_(&builder),
+      call_(&call),
+      operands_(std::move(operands)),
+      first_result_(first_result),
+      default_float_(default_float) {}
+
+const TensorType& Operation::result_type() const {
+  const std::optional<TensorType>& type = call_->results.front().type;
+  if (!type) throw Unsupported{};  // NOLINT(*-exception-baseclass)
+  return *type;
+}
+
+template <typename T>
+const T* Operation::get_if(size_t position) const {
+  return position < call_->arguments.size() ? std::get_if<T>(&call_->arguments[position].value)
+                                            : nullptr;
+}
+
+const Operation::Source* Operation::source(size_t position) const {
+  const auto* operand = get_if<Operand>(position);
+  return operand != nullptr ? &operands_[operand->position] : nullptr;
+}
+
+bool Operation::has(size_t position) const {
+  return position < call_->arguments.size() && get_if<std::monostate>(position) == nullptr;
+}
+
+bool Operation::is_tensor(size_t position) const {
+  return source(position) != nullptr && !source(position)->number;
+}
+
+bool Operation::is_constant(size_t position, double value) const {
+  return has(position) && source(position) == nullptr && real(position) == value;
+}
+
+bool Operation::flag(size_t position) const { return has(position) && integer(position) != 0; }
+
+int64_t Operation::integer(size_t position) const {
+  if (const auto* value = get_if<bool>(position)) return *value ? 1 : 0;
+  const auto* value = get_if<int64_t>(position);
+  require(value != nullptr);
+  return *value;
+}
+
+double Operation::real(size_t position) const {
+  const auto* value = get_if<double>(position);
+  return value != nullptr ? *value : static_cast<double>(integer(position));
+}
+
+std::string_view Operation::string(size_t position) const {
+  const auto* value = get_if<std::string>(position);
+  require(value != nullptr);
+  return *value;
+}
+
+Shape Operation::integers(size_t position) const {
+  if (!has(position)) return {};
+  const auto* list = get_if<Argument::List>(position);
+  if (list == nullptr) return {integer(position)};
+  Shape values;
+  for (const Argument& item : *list) {
+    require(std::holds_alternative<int64_t>(item.value));
+    values.push_back(std::get<int64_t>(item.value));
+  }
+  return values;
+}
+
+size_t Operation::dim(size_t position, size_t rank) const {
+  return wrap_dim(integer(position), rank);
+}
+
+DimSet Operation::dims(size_t position, size_t rank) const {
+  const Shape named = integers(position);
+  DimSet set(rank, named.empty());
+  for (const Size dim : named) set[wrap_dim(dim, rank)] = true;
+  return set;
+}
+
+Expr Operation::tensor(size_t position) const {
+  require(is_tensor(position) && element_count(source(position)->expr.sizes()) > 0);
+  return source(position)->expr;
+}
+
+std::vector<std::optional<Expr>> Operation::tensors(size_t position) const {
+  const auto* list = get_if<Argument::List>(position);
+  require(list != nullptr);
+  std::vector<std::optional<Expr>> items;
+  for (const Argument& item : *list) {
+    if (const auto* operand = std::get_if<Operand>(&item.value)) {
+      require(!operands_[operand->position].number);
+      items.emplace_back(operands_[operand->position].expr);
+    } else {
+      require(std::holds_alternative<std::monostate>(item.value));
+      items.emplace_back();
+    }
+  }
+  return items;
+}
+
+Expr Operation::value(size_t position, DType dtype) {
+  if (const Source* operand = source(position)) {
+    if (!operand->number) return tensor(position).to(dtype).widened();
+    number_ranges_.push_back({*operand->number, dtype});
+    return operand->expr.to(dtype).widened();
+  }
+  if (const auto* real = get_if<double>(position)) {
+    return builder_->real(*real, DType::kFloat64).to(dtype).widened();
+  }
+  // Operators disagree on whether an integer that is too large wraps.
+  require(fits(integer(position), dtype));
+  return builder_->integer(integer(position), dtype).widened();
+}
+
+DType Operation::promoted(std::initializer_list<size_t> positions) const {
+  // Tensors with dimensions, those without, and numbers: a later class counts only if its category
+  // is higher.
+  std::array<std::optional<DType>, 3> classes;
+  for (const size_t position : positions) {
+    if (!has(position)) continue;
+    size_t priority = 2;
+    DType dtype = get_if<bool>(position) != nullptr ? DType::kBool : DType::kInt64;
+    const Source* operand = source(position);
+    if (is_tensor(position)) {
+      priority = operand->expr.rank() > 0 ? 0 : 1;
+      dtype = operand->expr.dtype();
+    } else if (operand != nullptr ? is_floating(operand->expr.dtype())
+                                  : get_if<double>(position) != nullptr) {
+      dtype = default_float_;
+    }
+    classes[priority] = promote(classes[priority].value_or(dtype), dtype);
+  }
+  DType result = DType::kBool;
+  for (const std::optional<DType>& dtype : classes) {
+    if (dtype && category(*dtype) > category(result)) result = *dtype;
+  }
+  return result;
+}
+
+Expr Operation::destination() {
+  if (!call_->writes.empty()) return tensor(0);
+  const TensorType& type = result_type();
+  return builder_->append({.dtype = type.dtype,
+                           .sizes = type.sizes,
+                           .strides = type.strides,
+                           .operands = {tensor(0).to(type.dtype).expand(type.sizes).view()},
+                           .storage = first_result_});
+}
+
+}  // namespace framejit::ir

@@ -1,0 +1,193 @@
+// Reductions, and the products that are small enough to be reductions.
+#include <limits>
+
+#include "ir/layout.h"
+#include "ir/rules/rules.h"
+
+namespace framejit::ir {
+namespace {
+
+using enum Primitive;
+
+// Multiply-adds up to which a generated product beats a call to BLAS.
+constexpr Size kSmallProduct = 1 << 15;
+
+// Where an overload names its dimensions. Those that reduce everything have no such argument.
+constexpr size_t kEverything = 9;
+constexpr size_t kNamed = 1;
+
+// Eager converts to the result's dtype first.
+Rule accumulate(Primitive combine, size_t dims) {
+  return [=](Operation& op) {
+    const Expr x = op.value(0, op.result_dtype());
+    require(combine == kAdd || !is_half(op.result_dtype()));  // eager rounds each partial product
+    return reduce(combine, x, op.dims(dims, x.rank()));
+  };
+}
+
+Rule average(size_t dims) {
+  return [=](Operation& op) {
+    const Expr x = op.value(0, widened(op.result_dtype()));
+    return mean(x, op.dims(dims, x.rank()));
+  };
+}
+
+Rule extreme(Primitive combine) {
+  return [=](Operation& op) {
+    const Expr x = op.tensor(0).widened();
+    return reduce(combine, x, op.dims(kNamed, x.rank()));
+  };
+}
+
+Rule truth(Primitive combine) {
+  return [=](Operation& op) {
+    const Expr x = op.tensor(0).to(DType::kBool);
+    require(!op.has(kNamed) || !op.integers(kNamed).empty());  // here, no dimensions means none
+    return reduce(combine, x, op.dims(kNamed, x.rank()));
+  };
+}
+
+// The extreme, and the first position in logical order that holds it or a NaN.
+RuleResults locate(Operation& op, Primitive combine) {
+  const Expr x = op.tensor(0).widened();
+  const DimSet dims = op.dims(kNamed, x.rank());
+  Shape steps(x.rank(), 0);
+  Size count = 1;
+  for (size_t dim = x.rank(); dim-- > 0;) {
+    if (!dims[dim]) continue;
+    steps[dim] = count;
+    count *= x.size(dim);
+  }
+  const Expr best = reduce(combine, x, dims);
+  const Expr is_best = is_floating(x.dtype()) ? equal(x, best) | is_nan(x) : equal(x, best);
+  const Expr position = op.builder().iota(x.sizes(), steps);
+  const Expr nowhere = op.builder().integer(count, DType::kInt64);
+  return {best, reduce(kMin, where(is_best, position, nowhere), dims)};
+}
+
+// The variance, then the mean.
+RuleResults moments(Operation& op, size_t dims_at, size_t correction_at) {
+  // Eager accumulates in double, where squares of floats neither overflow nor vanish.
+  const Expr x = op.tensor(0).to(DType::kFloat64);
+  const DimSet dims = op.dims(dims_at, x.rank());
+  const double correction = op.has(correction_at) ? op.real(correction_at) : 1;
+  const double freedom = static_cast<double>(reduced_count(x, dims)) - correction;
+  require(freedom > 0);  // otherwise eager warns
+  const Expr centre = mean(x, dims);
+  const Expr deviation = x - centre;
+  return {sum(deviation * deviation, dims) / freedom, centre};
+}
+
+Rule spread(size_t dims_at, size_t correction_at, bool takes_root) {
+  return [=](Operation& op) {
+    const Expr variance = moments(op, dims_at, correction_at).values[0];
+    return takes_root ? sqrt(variance) : variance;
+  };
+}
+
+Expr log_sum_exp(Operation& op) {
+  require(!is_half(op.result_dtype()));
+  const Expr x = op.value(0, op.result_dtype());
+  const DimSet dims = op.dims(kNamed, x.rank());
+  const Expr peak = reduce(kMax, x, dims);
+  const Expr is_infinite = equal(abs(peak), std::numeric_limits<double>::infinity());
+  const Expr shift = where(is_infinite, x.constant(0), peak);
+  return log(sum(exp(x - shift), dims)) + shift;
+}
+
+Expr vector_norm(Operation& op) {
+  const Expr x = op.value(0, op.result_dtype());
+  const DimSet dims = op.dims(2, x.rank());
+  require(reduced_count(x, dims) > 1);
+  if (op.is_constant(1, 1)) return sum(abs(x), dims);
+  require(op.is_constant(1, 2));
+  return sqrt(sum(x * x, dims));
+}
+
+// [..., M, K] by [..., K, N], with broadcast batches.
+Expr matrix_product(const Expr& left, const Expr& right) {
+  require(is_floating(left.dtype()) && left.dtype() == right.dtype());
+  const Expr rows = left.unsqueeze(left.rank() - 1);
+  const Expr columns =
+      right.transpose(right.rank() - 2, right.rank() - 1).unsqueeze(right.rank() - 2);
+  const Shape terms = broadcast_sizes(rows.sizes(), columns.sizes());
+  require(element_count(terms) <= kSmallProduct);
+  const Expr total =
+      sum(rows.widened() * columns.widened(), only_dim(terms.size() - 1, terms.size()));
+  return total.reshape(Shape(terms.begin(), terms.end() - 1));
+}
+
+Expr matmul(const Expr& left, const Expr& right) {
+  require(left.rank() > 0 && right.rank() > 0);
+  return matrix_product(left.rank() == 1 ? left.unsqueeze(0) : left,
+                        right.rank() == 1 ? right.unsqueeze(1) : right);
+}
+
+Expr linear(Operation& op) {
+  require(op.tensor(1).rank() == 2);
+  const Expr product = matmul(op.tensor(0), op.tensor(1).transpose(0, 1));
+  return op.has(2) ? product + op.value(2, op.result_dtype()) : product;
+}
+
+Expr add_product(Operation& op) {
+  require(op.is_constant(3, 1) && op.is_constant(4, 1));
+  const Expr product = matmul(op.tensor(1), op.tensor(2));
+  return product + op.value(0, op.result_dtype());
+}
+
+Expr outer(Operation& op) {
+  const Expr column = op.value(0, op.result_dtype()).unsqueeze(1);
+  return column * op.value(1, op.result_dtype());
+}
+
+}  // namespace
+
+DimSet only_dim(size_t dim, size_t rank) {
+  DimSet dims(rank, false);
+  dims[dim] = true;
+  return dims;
+}
+
+Size reduced_count(const Expr& input, const DimSet& dims) {
+  Size count = 1;
+  for (size_t dim = 0; dim < input.rank(); ++dim) {
+    if (dims[dim]) count *= input.size(dim);
+  }
+  return count;
+}
+
+Expr mean(const Expr& input, const DimSet& dims) {
+  require(is_floating(input.dtype()));
+  return sum(input, dims) / static_cast<double>(reduced_count(input, dims));
+}
+
+RuleRows reduction_rules() {
+  return {
+      {"sum", accumulate(kAdd, kEverything)},
+      {"sum.dim_IntList", accumulate(kAdd, kNamed)},
+      {"prod", accumulate(kMul, kEverything)},
+      {"prod.dim_int", accumulate(kMul, kNamed)},
+      {"mean", average(kEverything)},
+      {"mean.dim", average(kNamed)},
+      {"amax max", extreme(kMax)},
+      {"amin min", extreme(kMin)},
+      {"any any.dim any.dims", truth(kMax)},
+      {"all all.dim all.dims", truth(kMin)},
+      {"max.dim", [](Operation& op) { return locate(op, kMax); }},
+      {"min.dim", [](Operation& op) { return locate(op, kMin); }},
+      {"argmax", [](Operation& op) { return locate(op, kMax).values[1]; }},
+      {"argmin", [](Operation& op) { return locate(op, kMin).values[1]; }},
+      {"var", spread(kEverything, 1, false)},
+      {"std", spread(kEverything, 1, true)},
+      {"var.dim var.correction", spread(kNamed, 2, false)},
+      {"std.dim std.correction", spread(kNamed, 2, true)},
+      {"logsumexp", log_sum_exp},
+      {"linalg_vector_norm", vector_norm},
+      {"matmul mm bmm mv dot", [](Operation& op) { return matmul(op.tensor(0), op.tensor(1)); }},
+      {"linear", linear},
+      {"addmm baddbmm", add_product},
+      {"outer", outer},
+  };
+}
+
+}  // namespace framejit::ir

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/rules/operation.h"
+
+// The table of ATen operators that decompose into primitives.
+namespace framejit::ir {
+
+using Rule = std::function<RuleResults(Operation&)>;
+
+struct RuleRow {
+  // Overloads with the same argument positions, without "aten::", separated by spaces. A row serves
+  // their in-place forms too.
+  std::string_view names;
+  Rule rule;
+};
+using RuleRows = std::vector<RuleRow>;
+
+// The table's parts, one file each.
+RuleRows arithmetic_rules();
+RuleRows activation_rules();
+RuleRows reduction_rules();
+RuleRows layer_rules();
+RuleRows movement_rules();
+RuleRows indexing_rules();
+
+// Null if the operator has none.
+const Rule* find_rule(std::string_view call_name);
+
+// Shared by several parts.
+Rule floating_unary(Expr (*compute)(const Expr&));
+Size reduced_count(const Expr& input, const DimSet& dims);
+Expr mean(const Expr& input, const DimSet& dims);
+DimSet only_dim(size_t dim, size_t rank);
+Expr pad_with(const Expr& input, size_t dim, Size before, Size after, const Expr& fill);
+
+}  // namespace framejit::ir

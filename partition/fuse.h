@@ -1,0 +1,26 @@
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "partition/kernel_plan.h"
+#include "partition/placement.h"
+
+namespace framejit::partition {
+
+struct FusedKernel {
+  KernelPlan plan;
+  std::vector<BufferId> arguments;
+  std::vector<uint32_t> origins;  // graph nodes
+  bool writes_input = false;
+};
+
+// A kernel, or the primitive node of a call, view call or version bump.
+using FusedItem = std::variant<FusedKernel, ir::NodeId>;
+
+// Groups the stored nodes into kernels, and gives everything in an order in which it may run. Work
+// only ever moves earlier, and a write to an input never passes a call or a check.
+std::vector<FusedItem> fuse(const ir::PrimitiveGraph& primitives, size_t input_count,
+                            Placement& placement);
+
+}  // namespace framejit::partition

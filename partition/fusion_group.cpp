@@ -1,0 +1,313 @@
+#include "partition/fusion_group.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <ranges>
+
+#include "ir/layout.h"
+
+namespace framejit::partition {
+namespace {
+
+constexpr size_t kMostInstructions = 400;
+constexpr size_t kMostPasses = 10;
+constexpr Size kMostScratchBytes = Size{256} << 10;
+// With less work than this a kernel needs no threads, and so not many rows.
+constexpr Size kSmallCost = 1 << 18;
+constexpr Size kEnoughRows = 8;
+// A pass with no loop inside the rows has no vectors. Beside a long row that does not matter.
+constexpr Size kLongRow = 128;
+constexpr Size kCheapWithoutVectors = 24;
+// A reduction that keeps its innermost loop holds a total for each iteration of it.
+constexpr Size kMostColumnsInRow = 2048;
+
+size_t depth_of(const LoopNest& nest, Size rows) {
+  size_t depth = 0;
+  for (Size count = 1; count < rows; ++depth) count *= nest.loops[depth].size;
+  return depth;
+}
+
+// Whether these accesses, each with its nest, keep different rows apart. If so, gives the range of
+// addresses that the first row uses.
+using PlacedIndex = std::pair<const Index*, const LoopNest*>;
+std::optional<std::pair<Size, Size>> row_extent(const std::vector<PlacedIndex>& accesses,
+                                                size_t depth) {
+  const auto& [first, first_nest] = accesses.front();
+  auto extent = address_range(*first, first_nest->loops, depth);
+  for (const auto& [index, nest] : accesses) {
+    if (!index->indirect.empty() ||
+        !std::equal(first->strides.begin(), first->strides.begin() + static_cast<ptrdiff_t>(depth),
+                    index->strides.begin())) {
+      return std::nullopt;
+    }
+    const auto [low, high] = address_range(*index, nest->loops, depth);
+    extent = {std::min(extent.first, low), std::max(extent.second, high)};
+  }
+  ir::Shape sizes{extent.second - extent.first + 1};
+  ir::Shape strides{1};
+  for (size_t loop = 0; loop < depth; ++loop) {
+    sizes.push_back(first_nest->loops[loop].size);
+    strides.push_back(std::abs(first->strides[loop]));
+  }
+  return ir::has_distinct_elements(sizes, strides) ? std::optional(extent) : std::nullopt;
+}
+
+bool may_conflict(const Access& first, const Access& second) {
+  if (first.buffer != second.buffer) return false;
+  if (first.store == nullptr || second.store == nullptr) return first.store != second.store;
+  return first.store->tensor != second.store->tensor;
+}
+
+// Whether running `later` row by row after `earlier` is the same as running it after all rows.
+bool rows_are_independent(const LoopNest& earlier, const LoopNest& later, size_t depth) {
+  const std::vector<Access> later_accesses = accesses_of(later);
+  for (const Access& first : accesses_of(earlier)) {
+    for (const Access& second : later_accesses) {
+      if (may_conflict(first, second) &&
+          !row_extent({{first.index, &earlier}, {second.index, &later}}, depth)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+// The same, iteration by iteration, for nests with equal loops.
+bool iterations_are_independent(const LoopNest& earlier, const LoopNest& later) {
+  const auto is_plain = [](const Access& access) {
+    return access.index->indirect.empty() &&
+           (access.store == nullptr || access.store->kind == StoreKind::kAssign);
+  };
+  const std::vector<Access> later_accesses = accesses_of(later);
+  for (const Access& first : accesses_of(earlier)) {
+    for (const Access& second : later_accesses) {
+      if (may_conflict(first, second) &&
+          !(is_plain(first) && is_plain(second) && *first.index == *second.index)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+// Loads of what `pass` stores become the stored values, and equal instructions are shared.
+void append_to(LoopNest& pass, const LoopNest& nest) {
+  std::vector<ValueId> renumbered;
+  const auto renumber = [&](ValueId& value) { value = renumbered[value]; };
+  const auto same_place = [](BufferId buffer, const Index& index) {
+    return [buffer, &index](const Store& store) {
+      return store.kind == StoreKind::kAssign && store.buffer == buffer && store.index == index;
+    };
+  };
+  for (Instruction instruction : nest.body) {
+    for_each_operand(instruction, renumber);
+    const auto stored =
+        std::ranges::find_if(pass.stores, same_place(instruction.buffer, instruction.index));
+    if (instruction.is_load() && stored != pass.stores.end()) {
+      renumbered.push_back(stored->value);
+      continue;
+    }
+    renumbered.push_back(std::ranges::find(pass.body, instruction) - pass.body.begin());
+    if (renumbered.back() == pass.body.size()) pass.body.push_back(std::move(instruction));
+  }
+  for (Store store : nest.stores) {
+    renumber(store.value);
+    std::erase_if(pass.stores, same_place(store.buffer, store.index));
+    pass.stores.push_back(std::move(store));
+  }
+}
+
+// Splits loops until all the nests agree on those that count the rows.
+bool align_rows(std::vector<LoopNest>& nests, Size rows) {
+  std::set<Size> boundaries{rows};
+  for (const LoopNest& nest : nests) {
+    for (const Size boundary : loop_boundaries(nest)) {
+      if (boundary < rows) boundaries.insert(boundary);
+    }
+  }
+  return std::ranges::all_of(nests, [&](LoopNest& nest) {
+    return refine_loops(nest, boundaries) &&
+           std::ranges::none_of(nest.loops | std::views::take(depth_of(nest, rows)),
+                                &Loop::is_serial);
+  });
+}
+
+bool last_follows_by_rows(const std::vector<LoopNest>& nests, size_t earlier_count, Size rows) {
+  const size_t depth = depth_of(nests.back(), rows);
+  return std::ranges::all_of(nests | std::views::take(earlier_count), [&](const LoopNest& earlier) {
+    return rows_are_independent(earlier, nests.back(), depth);
+  });
+}
+
+bool are_good_rows(const std::vector<LoopNest>& nests, Size rows) {
+  Size cost = 0;
+  Size longest_row = 1;
+  for (const LoopNest& nest : nests) {
+    cost += nest.iterations() * nest.cost();
+    longest_row = std::max(longest_row, nest.iterations() / rows);
+  }
+  if (longest_row == 1 || (rows < kEnoughRows && cost > kSmallCost)) return false;
+  return std::ranges::all_of(nests, [&](const LoopNest& nest) {
+    if (nest.iterations() == rows)
+      return longest_row >= kLongRow || nest.cost() <= kCheapWithoutVectors;
+    return !nest.has(StoreKind::kReduce) || nest.loops.back().is_serial ||
+           nest.loops.back().size <= kMostColumnsInRow;
+  });
+}
+
+// Splitting may have left more than the one loop that a reduction can keep inside its serial ones.
+bool is_valid_reduction(const LoopNest& nest) {
+  const auto serial = std::ranges::find_if(nest.loops, &Loop::is_serial);
+  return nest.loops.end() - std::ranges::find_if_not(serial, nest.loops.end(), &Loop::is_serial) <=
+         1;
+}
+
+}  // namespace
+
+FusionGroup::FusionGroup(Stage stage) : origins_(std::move(stage.origins)) {
+  passes_.push_back(std::move(stage.nest));
+}
+
+bool FusionGroup::try_add(const Stage& stage) {
+  size_t instructions = stage.nest.body.size();
+  for (const LoopNest& pass : passes_) instructions += pass.body.size();
+  if (instructions > kMostInstructions || stage.nest.has(StoreKind::kScatter) ||
+      passes_.front().has(StoreKind::kScatter) ||
+      (!try_join_last_pass(stage.nest) && !try_add_pass(stage.nest))) {
+    return false;
+  }
+  origins_.insert(stage.origins.begin(), stage.origins.end());
+  return true;
+}
+
+bool FusionGroup::try_join_last_pass(const LoopNest& nest) {
+  if (nest.iterations() != passes_.back().iterations()) return false;
+  std::vector<LoopNest> nests = passes_;
+  nests.push_back(nest);
+  LoopNest& pass = nests[nests.size() - 2];
+  LoopNest& added = nests.back();
+  if (!align_rows(nests, rows_) || !refine_loops(pass, loop_boundaries(added)) ||
+      !refine_loops(added, loop_boundaries(pass))) {
+    return false;
+  }
+  if (added.has(StoreKind::kReduce)) {
+    if (pass.has(StoreKind::kReduce) && pass.loops != added.loops) return false;
+    pass.loops = added.loops;
+  }
+  if (!is_valid_reduction(pass) || !iterations_are_independent(pass, added) ||
+      !last_follows_by_rows(nests, nests.size() - 2, rows_)) {
+    return false;
+  }
+  append_to(pass, added);
+  nests.pop_back();
+  if (nests.size() > 1 && !are_good_rows(nests, rows_)) return false;
+  passes_ = std::move(nests);
+  return true;
+}
+
+bool FusionGroup::try_add_pass(const LoopNest& nest) {
+  if (passes_.size() == kMostPasses) return false;
+  std::set<Size> candidates{rows_};
+  if (passes_.size() == 1) {
+    candidates = loop_boundaries(nest);
+    candidates.merge(loop_boundaries(passes_.front()));
+  }
+  // The most rows give the shortest ones, which stay in the nearest cache.
+  for (const Size rows : candidates | std::views::reverse) {
+    if (nest.iterations() % rows != 0 || passes_.front().iterations() % rows != 0) continue;
+    std::vector<LoopNest> nests = passes_;
+    nests.push_back(nest);
+    if (align_rows(nests, rows) && are_good_rows(nests, rows) &&
+        last_follows_by_rows(nests, passes_.size(), rows)) {
+      passes_ = std::move(nests);
+      rows_ = rows;
+      return true;
+    }
+  }
+  return false;
+}
+
+// Returns the size of the scratch, or zero if the buffer must stay as it is.
+Size FusionGroup::move_to_scratch(BufferId buffer, Size most_elements) {
+  if (passes_.size() == 1) return 0;
+  const size_t depth = depth_of(passes_.front(), rows_);
+  std::vector<PlacedIndex> accesses;
+  for (const LoopNest& pass : passes_) {
+    for (const Access& access : accesses_of(pass)) {
+      if (access.buffer == buffer) accesses.emplace_back(access.index, &pass);
+    }
+  }
+  const auto extent = row_extent(accesses, depth);
+  if (!extent || extent->second - extent->first >= most_elements) return 0;
+  const auto localize = [&](Index& index) {
+    index.offset -= extent->first;
+    std::fill_n(index.strides.begin(), depth, 0);
+  };
+  for (LoopNest& pass : passes_) {
+    for (Instruction& load : pass.body) {
+      if (load.is_load() && load.buffer == buffer) localize(load.index);
+    }
+    for (Store& store : pass.stores) {
+      if (store.kind != StoreKind::kCheck && store.buffer == buffer) localize(store.index);
+    }
+  }
+  return extent->second - extent->first + 1;
+}
+
+FusionGroup::Finished FusionGroup::finish(const std::function<bool(BufferId)>& is_private) && {
+  std::set<BufferId> loaded;
+  for (LoopNest& pass : passes_ | std::views::reverse) {
+    std::erase_if(pass.stores, [&](const Store& store) {
+      return store.kind != StoreKind::kCheck && is_private(store.buffer) &&
+             !loaded.contains(store.buffer);
+    });
+    remove_dead_instructions(pass);
+    for (const Instruction& load : pass.body) {
+      if (load.is_load()) loaded.insert(load.buffer);
+    }
+  }
+  std::erase_if(passes_, [](const LoopNest& pass) { return pass.stores.empty(); });
+
+  // Buffers are numbered in order of use, so that equal kernels have equal plans.
+  std::vector<std::pair<BufferId, KernelPlan::Buffer>> used;
+  Size free_scratch = kMostScratchBytes;
+  for (const LoopNest& pass : passes_) {
+    const auto note = [&](BufferId id, ir::DType dtype) {
+      if (std::ranges::count(used, id, &decltype(used)::value_type::first) != 0) return;
+      const Size scratch =
+          is_private(id) ? move_to_scratch(id, free_scratch / byte_size(dtype)) : 0;
+      free_scratch -= scratch * byte_size(dtype);
+      used.push_back({id, {dtype, scratch}});
+    };
+    for (const Instruction& load : pass.body) {
+      if (load.is_load()) note(load.buffer, load.dtype);
+    }
+    for (const Store& store : pass.stores) {
+      if (store.kind != StoreKind::kCheck) note(store.buffer, pass.body[store.value].dtype);
+    }
+  }
+  std::ranges::stable_partition(used,
+                                [](const auto& item) { return item.second.scratch_size == 0; });
+
+  Finished finished;
+  std::map<BufferId, BufferId> renumbered;
+  for (const auto& [id, buffer] : used) {
+    renumbered[id] = static_cast<BufferId>(finished.plan.buffers.size());
+    finished.plan.buffers.push_back(buffer);
+    if (buffer.scratch_size == 0) finished.arguments.push_back(id);
+  }
+  finished.plan.row_depth = passes_.size() > 1 ? depth_of(passes_.front(), rows_) : 0;
+  for (LoopNest& pass : passes_) {
+    for (Instruction& load : pass.body) load.buffer = load.is_load() ? renumbered[load.buffer] : 0;
+    for (Store& store : pass.stores) store.buffer = renumbered[store.buffer];
+    if (!pass.has(StoreKind::kReduce) && !pass.has(StoreKind::kScatter)) {
+      for (Loop& loop : pass.loops) loop.is_serial = false;
+    }
+    merge_loops(pass, finished.plan.row_depth);
+  }
+  finished.plan.passes = std::move(passes_);
+  return finished;
+}
+
+}  // namespace framejit::partition

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <vector>
+
+#include "partition/kernel_plan.h"
+#include "partition/nest_builder.h"
+
+namespace framejit::partition {
+
+// Stages that will run as one kernel, in the order in which they were added.
+class FusionGroup {
+ public:
+  explicit FusionGroup(Stage stage);
+
+  // Adds the stage to the last pass, or as a pass over the same rows. False, with nothing changed,
+  // if that could change a result or would not pay.
+  bool try_add(const Stage& stage);
+
+  [[nodiscard]] const std::vector<LoopNest>& passes() const { return passes_; }
+  [[nodiscard]] const std::set<uint32_t>& origins() const { return origins_; }
+
+  // A plan, and the buffers that are its arguments. Buffers for which `is_private` holds, since
+  // nothing outside the group uses them, become registers or scratch where they can.
+  struct Finished {
+    KernelPlan plan;
+    std::vector<BufferId> arguments;
+  };
+  Finished finish(const std::function<bool(BufferId)>& is_private) &&;
+
+ private:
+  bool try_join_last_pass(const LoopNest& nest);
+  bool try_add_pass(const LoopNest& nest);
+  [[nodiscard]] Size move_to_scratch(BufferId buffer, Size most_elements);
+
+  std::vector<LoopNest> passes_;
+  Size rows_ = 1;
+  std::set<uint32_t> origins_;
+};
+
+}  // namespace framejit::partition

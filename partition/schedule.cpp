@@ -1,0 +1,251 @@
+#include "partition/schedule.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <ranges>
+
+#include "ir/decompose.h"
+#include "ir/layout.h"
+#include "partition/arena.h"
+
+namespace framejit::partition {
+namespace {
+
+using ir::GraphValue;
+using ir::NodeKind;
+
+// What a value must be when the graph runs.
+enum class Need : uint8_t {
+  kNothing,
+  kElements,  // some tensor over the right memory
+  kIdentity,  // the very tensor that eager makes, with its base and version counter
+};
+
+class Scheduler {
+ public:
+  Scheduler(const ir::Graph& graph, const ir::GraphValues& values, ir::PrimitiveGraph primitives)
+      : graph_(graph),
+        values_(values),
+        primitives_(std::move(primitives)),
+        placement_(place_nodes(graph, values, primitives_)),
+        tensor_of_(values.size()),
+        needs_(values.size(), Need::kNothing),
+        exists_(values.size(), false),
+        last_use_(values.size()) {}
+
+  Schedule run() && {
+    std::vector<FusedItem> items = fuse(primitives_, graph_.inputs.size(), placement_);
+    name_tensors();
+    find_needs(items);
+    std::fill_n(exists_.begin(), graph_.inputs.size(), true);
+    for (FusedItem& item : items) {
+      if (auto* kernel = std::get_if<FusedKernel>(&item)) {
+        add_kernel(std::move(*kernel));
+      } else {
+        add_node(primitives_.nodes[std::get<ir::NodeId>(item)]);
+      }
+    }
+    for (const GraphValue output : graph_.outputs) schedule_.outputs.push_back(tensor_of_[output]);
+    std::ranges::for_each(schedule_.outputs, [&](GraphValue output) { make_exist(output); });
+    plan_releases();
+    plan_arena();
+    find_preconditions();
+    return std::move(schedule_);
+  }
+
+ private:
+  void name_tensors() {
+    std::iota(tensor_of_.begin(), tensor_of_.end(), 0);
+    for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+      GraphValue value = values_.first_result(index);
+      for (const ir::Result& result : graph_.nodes[index].call.results) {
+        if (result.alias && result.alias->is_same_tensor) {
+          tensor_of_[value] = tensor_of_[graph_.nodes[index].operands[result.alias->operand]];
+        }
+        ++value;
+      }
+    }
+  }
+
+  [[nodiscard]] auto results_of(uint32_t index) const {
+    const GraphValue first = values_.first_result(index);
+    const auto count = static_cast<GraphValue>(graph_.nodes[index].call.results.size());
+    return std::views::iota(first, first + count);
+  }
+
+  [[nodiscard]] bool needs_autograd(uint32_t index) const {
+    const ir::Call& call = graph_.nodes[index].call;
+    const auto is_fresh = [](const ir::Result& result) {
+      return !result.alias && result.type && !result.type->requires_grad;
+    };
+    return call.is_opaque || !call.writes.empty() || !std::ranges::all_of(call.results, is_fresh);
+  }
+
+  [[nodiscard]] bool is_view_dispatched(uint32_t index) const {
+    return std::ranges::any_of(results_of(index),
+                               [&](GraphValue value) { return needs_[value] == Need::kIdentity; });
+  }
+
+  void need(GraphValue value, Need need) {
+    const ir::ValueFacts& facts = values_[value];
+    if (facts.is_reinterpreted || (facts.type != nullptr && facts.type->device != ir::Device{})) {
+      need = Need::kIdentity;
+    }
+    needs_[tensor_of_[value]] = std::max(needs_[tensor_of_[value]], need);
+  }
+
+  void find_needs(const std::vector<FusedItem>& items) {
+    for (const GraphValue output : graph_.outputs) need(output, Need::kIdentity);
+    for (const FusedItem& item : items | std::views::reverse) {
+      const auto* id = std::get_if<ir::NodeId>(&item);
+      if (id == nullptr) continue;
+      const ir::PrimitiveNode& node = primitives_.nodes[*id];
+      if (node.kind == NodeKind::kCall ||
+          (node.kind == NodeKind::kViewCall && is_view_dispatched(node.origin))) {
+        for (const GraphValue operand : graph_.nodes[node.origin].operands) {
+          // An operand that only lends its sizes, as in `view_as`, must exist too.
+          placement_.is_exposed[values_[operand].root] = true;
+          need(operand, needs_autograd(node.origin) ? Need::kIdentity : Need::kElements);
+        }
+      }
+    }
+  }
+
+  // Tensors are made as late as possible.
+  void make_exist(GraphValue value) {
+    if (exists_[value]) return;
+    const GraphValue root = values_[value].root;
+    if (value == root) {
+      append({Schedule::Allocate{value}}, {});
+    } else {
+      append({Schedule::Alias{value}}, {root});
+    }
+    exists_[value] = true;
+    last_use_[value] = schedule_.steps.size() - 1;
+  }
+
+  void append(Schedule::Step step, const std::vector<GraphValue>& used) {
+    for (const GraphValue value : used) make_exist(value);
+    for (const GraphValue value : used) last_use_[value] = schedule_.steps.size();
+    schedule_.steps.push_back(std::move(step));
+  }
+
+  [[nodiscard]] bool is_tensor_memory(BufferId buffer) const {
+    return buffer < values_.size() && placement_.is_exposed[buffer];
+  }
+
+  void add_kernel(FusedKernel kernel) {
+    std::vector<GraphValue> used;
+    for (const BufferId buffer : kernel.arguments) {
+      if (is_tensor_memory(buffer)) used.push_back(buffer);
+    }
+    const bool commits = kernel.writes_input;
+    append({std::move(kernel), commits}, used);
+  }
+
+  void add_node(const ir::PrimitiveNode& node) {
+    const ir::Graph::Node& source = graph_.nodes[node.origin];
+    if (node.kind == NodeKind::kVersionBump) {
+      const GraphValue root = values_[values_.first_result(node.origin)].root;
+      const bool is_input = values_.is_input_memory(root);
+      if (is_input || needs_[root] == Need::kIdentity) {
+        append({Schedule::BumpVersion{root}, is_input}, {root});
+      }
+    } else if (node.kind == NodeKind::kCall || is_view_dispatched(node.origin)) {
+      std::vector<GraphValue> operands;
+      operands.reserve(source.operands.size());
+      for (const GraphValue operand : source.operands) operands.push_back(tensor_of_[operand]);
+      append({Schedule::Dispatch{node.origin, operands, needs_autograd(node.origin)},
+              values_.is_irreversible(source)},
+             operands);
+      for (const GraphValue value : results_of(node.origin)) {
+        exists_[value] = true;
+        last_use_[value] = schedule_.steps.size() - 1;
+      }
+    }
+  }
+
+  void plan_releases() {
+    for (const GraphValue output : schedule_.outputs) exists_[output] = false;
+    for (GraphValue value = graph_.inputs.size(); value < values_.size(); ++value) {
+      if (exists_[value]) schedule_.steps[last_use_[value]].released.push_back(value);
+    }
+  }
+
+  [[nodiscard]] Size byte_count(BufferId buffer) const {
+    if (buffer < values_.size()) {
+      const ir::TensorType& type = *values_[buffer].type;
+      return ir::span_of(type.sizes, type.strides) * byte_size(type.dtype);
+    }
+    const ir::PrimitiveNode& node = primitives_.nodes[buffer - values_.size()];
+    return ir::span_of(node.sizes, node.strides) * byte_size(node.dtype);
+  }
+
+  void plan_arena() {
+    std::vector<ArenaRequest> requests;
+    std::map<BufferId, size_t> request_of;
+    for (size_t step = 0; step < schedule_.steps.size(); ++step) {
+      const auto* kernel = std::get_if<FusedKernel>(&schedule_.steps[step].action);
+      if (kernel == nullptr) continue;
+      for (const BufferId buffer : kernel->arguments) {
+        if (is_tensor_memory(buffer)) continue;
+        const auto [entry, is_new] = request_of.try_emplace(buffer, requests.size());
+        if (is_new) requests.push_back({byte_count(buffer), step});
+        requests[entry->second].last_step = step;
+      }
+    }
+    const ArenaLayout layout = lay_out_arena(requests);
+    for (const auto& [buffer, request] : request_of) {
+      schedule_.arena.push_back({buffer, layout.offsets[request]});
+    }
+    schedule_.arena_bytes = layout.bytes;
+  }
+
+  void find_preconditions() {
+    std::set<GraphValue> written;
+    for (const ir::Graph::Node& node : graph_.nodes) {
+      for (const uint32_t position : node.call.writes) {
+        const GraphValue value = node.operands[position];
+        if (values_.is_input_memory(value)) written.insert(values_[value].root);
+      }
+    }
+    schedule_.written_inputs.assign(written.begin(), written.end());
+    schedule_.number_ranges = primitives_.number_ranges;
+  }
+
+  const ir::Graph& graph_;
+  const ir::GraphValues& values_;
+  ir::PrimitiveGraph primitives_;
+  Placement placement_;
+  std::vector<GraphValue> tensor_of_;
+  std::vector<Need> needs_;
+  std::vector<bool> exists_;
+  std::vector<size_t> last_use_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphValues& values,
+                                       ir::DType default_float) {
+  std::optional<ir::PrimitiveGraph> primitives = decompose(graph, values, default_float);
+  if (!primitives) return std::nullopt;
+  return Scheduler(graph, values, std::move(*primitives)).run();
+}
+
+std::string describe(const Schedule& schedule, const ir::Graph& graph) {
+  std::string text;
+  for (const Schedule::Step& step : schedule.steps) {
+    if (const auto* call = std::get_if<Schedule::Dispatch>(&step.action)) {
+      text += "call " + graph.nodes[call->node].call.name + "\n";
+    } else if (const auto* kernel = std::get_if<FusedKernel>(&step.action)) {
+      text += "kernel";
+      for (const uint32_t origin : kernel->origins) text += " " + graph.nodes[origin].call.name;
+      text += "\n";
+    }
+  }
+  return text;
+}
+
+}  // namespace framejit::partition

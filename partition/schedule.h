@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "partition/fuse.h"
+
+namespace framejit::partition {
+
+// Everything that one run of a graph does, in order. Tensors are named by graph value; the result
+// of an in-place call goes by its operand's name.
+struct Schedule {
+  // Makes a root's tensor, for kernels to fill.
+  struct Allocate {
+    ir::GraphValue value;
+  };
+  // Makes a view without the dispatcher, for a call that only reads it and keeps nothing.
+  struct Alias {
+    ir::GraphValue value;
+  };
+  struct Dispatch {
+    uint32_t node;
+    std::vector<ir::GraphValue> operands;
+    bool needs_autograd;
+  };
+  struct BumpVersion {
+    ir::GraphValue value;
+  };
+  struct Step {
+    std::variant<FusedKernel, Allocate, Alias, Dispatch, BumpVersion> action;
+    bool commits = false;
+    std::vector<ir::GraphValue> released;  // afterwards
+  };
+  struct ArenaBuffer {
+    BufferId buffer;
+    Size offset;  // in bytes
+  };
+
+  std::vector<Step> steps;
+  std::vector<ir::GraphValue> outputs;
+  std::vector<ArenaBuffer> arena;  // any other buffer is the memory of the value with its number
+  Size arena_bytes = 0;
+
+  // The schedule gives eager's results only if these overlap no other input, and these fit.
+  std::vector<ir::GraphValue> written_inputs;
+  std::vector<ir::NumberRange> number_ranges;
+};
+
+// Decomposes, fuses and plans memory. Gives nothing if the graph can only be replayed as it is.
+std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphValues& values,
+                                       ir::DType default_float);
+
+// A line for each kernel, with the operators in it, and each dispatcher call.
+std::string describe(const Schedule& schedule, const ir::Graph& graph);
+
+}  // namespace framejit::partition

@@ -1,16 +1,45 @@
 # Defines framejit_ir (no Python, torch or LLVM) and framejit_graphs.
 add_library(
   framejit_ir STATIC
+  ir/decompose.cpp
+  ir/expr.cpp
   ir/graph_text.cpp
   ir/graph_values.cpp
   ir/graph_verifier.cpp
   ir/layout.cpp
-  ir/lexer.cpp)
+  ir/lexer.cpp
+  ir/rules/activations.cpp
+  ir/rules/arithmetic.cpp
+  ir/rules/indexing.cpp
+  ir/rules/layers.cpp
+  ir/rules/movement.cpp
+  ir/rules/operation.cpp
+  ir/rules/reductions.cpp
+  ir/rules/rules.cpp
+  partition/arena.cpp
+  partition/fuse.cpp
+  partition/fusion_group.cpp
+  partition/kernel_plan.cpp
+  partition/loop_nest.cpp
+  partition/loop_order.cpp
+  partition/nest_builder.cpp
+  partition/placement.cpp
+  partition/schedule.cpp)
 
 add_library(
   framejit_graphs STATIC
+  codegen/cpu_kernel.cpp
+  codegen/cpu_pass.cpp
+  codegen/cpu_plan.cpp
+  codegen/cpu_vectors.cpp
+  codegen/element_emitter.cpp
+  codegen/element_math.cpp
   codegen/jit.cpp
+  codegen/kernel_cache.cpp
   runtime/boxed_call.cpp
   runtime/compiled_graph.cpp
-  runtime/replayed_graph.cpp)
+  runtime/fused_graph.cpp
+  runtime/preconditions.cpp
+  runtime/replayed_graph.cpp
+  runtime/workspace.cpp)
 target_link_libraries(framejit_graphs PUBLIC framejit_ir llvm torch_cpu)

@@ -108,11 +108,9 @@ class Linker {
   Linker() : host_(describe_host()) {
     jit_ = checked(orc::LLJITBuilder().setJITTargetMachineBuilder(host_).create());
     define_unwinder();
-    const bool has_avx512 = has_feature(host_, "avx512bw") && has_feature(host_, "avx512vl");
-    if (has_feature(host_, "avx2")) target_.vector_bytes = has_avx512 ? 64 : 32;
-    if (has_avx512) target_.vector_registers = 32;
-    target_.has_fma = has_feature(host_, "fma");
-    target_.has_half_conversions = has_feature(host_, "f16c");
+    const auto has = [&](const char* feature) { return has_feature(host_, feature); };
+    target_.can_run_kernels = has("avx2") && has("fma") && has("f16c");
+    if (has("avx512bw") && has("avx512dq") && has("avx512vl")) target_.vector_bytes = 64;
     // A fork waits until no thread is inside LLVM. The child cannot unlock what its parent locked.
     pthread_atfork([] { instance().fork_gate_.lock(); }, [] { instance().fork_gate_.unlock(); },
                    [] { new (&instance().fork_gate_) std::shared_mutex; });

@@ -1,13 +1,18 @@
 #include "runtime/compiled_graph.h"
 
+#include "codegen/host_target.h"
 #include "ir/graph_verifier.h"
+#include "runtime/fused_graph.h"
 #include "runtime/replayed_graph.h"
 
 namespace framejit::runtime {
 
 std::unique_ptr<CompiledGraph> compile_graph(const ir::Graph& graph,
-                                             const CompiledGraph::Options& /*options*/) {
+                                             const CompiledGraph::Options& options) {
   ir::verify(graph);
+  if (options.fuse && codegen::host_target().can_run_kernels) {
+    if (auto fused = make_fused_graph(graph)) return fused;
+  }
   return make_replayed_graph(graph);
 }
 

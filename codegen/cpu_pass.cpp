@@ -1,0 +1,405 @@
+#include "codegen/cpu_pass.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+
+#include <algorithm>
+
+#include "codegen/cpu_vectors.h"
+#include "codegen/element_emitter.h"
+#include "ir/layout.h"
+
+namespace framejit::codegen {
+namespace {
+
+using ir::DType;
+using ir::Primitive;
+using ir::Size;
+using llvm::Value;
+using partition::Index;
+using partition::Instruction;
+using partition::Store;
+using partition::StoreKind;
+
+// A float32 total drifts if it takes more additions than this, so longer sums use float64.
+constexpr Size kLongestFloatSum = 64;
+
+// An index, as far as the open loops have advanced it.
+struct Cursor {
+  const Index* index = nullptr;
+  llvm::Type* element = nullptr;  // null if it counts rather than points
+  Value* position = nullptr;
+};
+
+// The state inside some loops.
+struct Scope {
+  size_t depth = 0;
+  std::vector<Cursor> cursors;  // for each instruction, then each store
+  Lanes lanes;
+  Value* column = nullptr;  // the vector loop's progress through its block
+};
+
+class PassEmitter {
+ public:
+  PassEmitter(const KernelFrame& frame, size_t pass)
+      : frame_(frame),
+        b_(frame.builder),
+        nest_(frame.plan.kernel.passes[pass]),
+        shape_(frame.plan.passes[pass]),
+        vectors_(b_),
+        elements_(b_, host_target().vector_bytes == 64,
+                  [this](Primitive function, ElementEmitter::Operands operands) {
+                    return vectors_.call_math(function, operands);
+                  }),
+        values_(nest_.body.size()),
+        totals_(nest_.stores.size()) {
+    first_serial_ =
+        std::ranges::find_if(nest_.loops, &partition::Loop::is_serial) - nest_.loops.begin();
+    find_depths();
+  }
+
+  void emit() {
+    Scope scope;
+    for (const Instruction& instruction : nest_.body) {
+      if (instruction.is_load()) {
+        scope.cursors.push_back(start(instruction.index, instruction.buffer));
+      } else if (instruction.has_index()) {
+        scope.cursors.push_back({&instruction.index, nullptr, number(instruction.index.offset)});
+      } else {
+        scope.cursors.emplace_back();
+      }
+    }
+    for (const Store& store : nest_.stores) {
+      scope.cursors.push_back(store.kind == StoreKind::kCheck ? Cursor{}
+                                                              : start(store.index, store.buffer));
+    }
+    for (Value* counter : frame_.counters) scope = entered(std::move(scope), counter);
+    emit_scope(scope);
+  }
+
+ private:
+  using Body = std::function<void(const Scope&)>;
+
+  Value* number(Size value) { return b_.getInt64(value); }
+  [[nodiscard]] DType dtype_of(const Store& store) const { return nest_.body[store.value].dtype; }
+  [[nodiscard]] Size lane_stride(const Index& index) const {
+    return shape_.vector_loop ? index.strides[*shape_.vector_loop] : 0;
+  }
+  [[nodiscard]] bool reduces_across_lanes() const {
+    return shape_.vector_loop && nest_.loops[*shape_.vector_loop].is_serial;
+  }
+  // Whether the vector loop is inside the serial ones, with a total for each of its iterations.
+  [[nodiscard]] bool keeps_columns() const {
+    return shape_.vector_loop > first_serial_ && !reduces_across_lanes();
+  }
+
+  void find_depths() {
+    for (const Instruction& instruction : nest_.body) {
+      size_t depth = frame_.counters.size();
+      for (size_t loop = 0; loop < instruction.index.strides.size(); ++loop) {
+        if (instruction.index.strides[loop] != 0) depth = std::max(depth, loop + 1);
+      }
+      for_each_operand(instruction,
+                       [&](size_t operand) { depth = std::max(depth, depths_[operand]); });
+      depths_.push_back(depth);
+    }
+  }
+
+  Cursor start(const Index& index, partition::BufferId buffer) {
+    llvm::Type* element = elements_.memory_type(frame_.plan.kernel.buffers[buffer].dtype);
+    Cursor cursor{&index, element, frame_.buffers[buffer]};
+    advance(cursor, number(1), index.offset);
+    return cursor;
+  }
+
+  void advance(Cursor& cursor, Value* count, Size stride) {
+    if (stride == 0) return;
+    Value* distance = stride == 1 ? count : b_.CreateMul(count, number(stride));
+    cursor.position = cursor.element != nullptr
+                          ? b_.CreateGEP(cursor.element, cursor.position, distance)
+                          : b_.CreateAdd(cursor.position, distance);
+  }
+
+  Scope entered(Scope scope, Value* counter) {
+    for (Cursor& cursor : scope.cursors) {
+      if (cursor.index != nullptr) advance(cursor, counter, cursor.index->strides[scope.depth]);
+    }
+    ++scope.depth;
+    return scope;
+  }
+
+  void emit_scope(const Scope& scope) {
+    for (size_t value = 0; value < nest_.body.size(); ++value) {
+      if (depths_[value] == scope.depth)
+        values_[value] = compute(nest_.body[value], scope.cursors[value], scope.lanes);
+    }
+    if (scope.depth == nest_.loops.size()) {
+      for (size_t store = 0; store < nest_.stores.size(); ++store) emit_store(store, scope);
+      return;
+    }
+    const bool starts_reduction = scope.depth == first_serial_ && nest_.has(StoreKind::kReduce);
+    if (starts_reduction) start_totals(scope);
+    const bool starts_tile = shape_.is_tiled && scope.depth + 2 == nest_.loops.size();
+    emit_loop(starts_tile ? with_transposed_tiles(scope) : scope,
+              [this](const Scope& inner) { emit_scope(inner); });
+    if (starts_reduction) for_each_total(scope, [this](const Scope& at) { finish_totals(at); });
+  }
+
+  void emit_loop(const Scope& scope, const Body& body) {
+    if (scope.depth == shape_.vector_loop) {
+      emit_vector_loop(scope, body);
+    } else {
+      frame_.loop(number(0), number(nest_.loops[scope.depth].size), 1,
+                  [&](Value* counter) { body(entered(scope, counter)); });
+    }
+  }
+
+  // Whole vectors, then one with the remainder.
+  void emit_vector_loop(const Scope& scope, const Body& body) {
+    const Size size = nest_.loops[scope.depth].size;
+    const auto remainder = static_cast<unsigned>(size % shape_.lanes);
+    Value* whole_end = number(size - remainder);
+    Value* begin = number(0);
+    Value* end = whole_end;
+    Value* has_remainder = b_.getInt1(remainder != 0);
+    if (frame_.block != nullptr) {
+      begin = b_.CreateMul(frame_.block, number(frame_.plan.block_size));
+      end = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, whole_end,
+                                     b_.CreateAdd(begin, number(frame_.plan.block_size)));
+      if (remainder != 0)
+        has_remainder = b_.CreateICmpEQ(frame_.block, number(frame_.plan.block_count - 1));
+    }
+    const auto emit_vector = [&](Value* counter, unsigned active) {
+      Scope inner = entered(scope, counter);
+      inner.lanes = {shape_.lanes, active};
+      inner.column = b_.CreateSub(counter, begin);
+      body(inner);
+    };
+    frame_.only_if(b_.CreateICmpSLT(begin, end), [&] {
+      frame_.loop(begin, end, shape_.lanes,
+                  [&](Value* counter) { emit_vector(counter, shape_.lanes); });
+    });
+    frame_.only_if(has_remainder, [&] { emit_vector(whole_end, remainder); });
+  }
+
+  // Copies each load that runs across the tile's vectors to the stack, turned the right way.
+  Scope with_transposed_tiles(Scope scope) {
+    const Lanes lanes{shape_.lanes, shape_.lanes};
+    tile_index_.strides.assign(scope.depth, 0);
+    tile_index_.strides.insert(tile_index_.strides.end(), {shape_.lanes, 1});
+    for (size_t value = 0; value < nest_.body.size(); ++value) {
+      Cursor& cursor = scope.cursors[value];
+      if (!nest_.body[value].is_load() || !cursor.index->indirect.empty() ||
+          cursor.index->strides[scope.depth] != 1 || lane_stride(*cursor.index) <= 1) {
+        continue;
+      }
+      std::vector<Value*> rows;
+      for (unsigned row = 0; row < lanes.count; ++row) {
+        Cursor source = cursor;
+        advance(source, number(row), lane_stride(*cursor.index));
+        rows.push_back(vectors_.load(cursor.element, source.position, 1, lanes));
+      }
+      cursor = {&tile_index_, cursor.element,
+                frame_.allocate(cursor.element, lanes.count * lanes.count)};
+      Cursor target = cursor;
+      for (Value* row : vectors_.transpose(std::move(rows))) {
+        vectors_.store(row, target.position, 1, lanes);
+        advance(target, number(1), lanes.count);
+      }
+    }
+    return scope;
+  }
+
+  // Adds the scalar indirect terms to the cursor, and returns the sum of the others, if any.
+  Value* add_indirect_terms(Cursor& cursor, Lanes lanes) {
+    Value* offsets = nullptr;
+    for (const auto& [value, stride] : cursor.index->indirect) {
+      if (!values_[value]->getType()->isVectorTy()) {
+        advance(cursor, values_[value], stride);
+        continue;
+      }
+      if (offsets == nullptr) offsets = vectors_.ramp(lanes.count, lane_stride(*cursor.index));
+      offsets = b_.CreateAdd(
+          offsets, b_.CreateMul(values_[value], vectors_.spread(number(stride), lanes.count)));
+    }
+    return offsets;
+  }
+
+  // A value is a scalar unless it differs between lanes.
+  Value* compute(const Instruction& instruction, Cursor cursor, Lanes lanes) {
+    if (instruction.primitive == Primitive::kConstant) {
+      return elements_.constant(instruction.bits, instruction.dtype);
+    }
+    if (instruction.has_index()) {
+      Value* offsets = add_indirect_terms(cursor, lanes);
+      const Size stride = lane_stride(*cursor.index);
+      if (offsets == nullptr && stride == 0) lanes = {};
+      if (instruction.is_load()) {
+        return elements_.from_memory(
+            offsets != nullptr ? vectors_.gather(cursor.element, cursor.position, offsets, lanes)
+                               : vectors_.load(cursor.element, cursor.position, stride, lanes),
+            instruction.dtype);
+      }
+      if (lanes.count == 1) return cursor.position;
+      return b_.CreateAdd(vectors_.spread(cursor.position, lanes.count),
+                          offsets != nullptr ? offsets : vectors_.ramp(lanes.count, stride));
+    }
+    llvm::SmallVector<Value*, 3> operands;
+    DType dtype = instruction.dtype;
+    for_each_operand(instruction, [&](size_t operand) {
+      operands.push_back(values_[operand]);
+      dtype = nest_.body[operand].dtype;
+    });
+    if (std::ranges::any_of(operands, [](Value* v) { return v->getType()->isVectorTy(); })) {
+      for (Value*& operand : operands) operand = vectors_.spread(operand, lanes.count);
+    }
+    return instruction.primitive == Primitive::kCast
+               ? elements_.cast(operands[0], dtype, instruction.dtype)
+               : elements_.apply(instruction.primitive, dtype, operands);
+  }
+
+  Value* combine(Primitive primitive, DType dtype, Value* first, Value* second) {
+    return elements_.apply(primitive, dtype, std::array{first, second});
+  }
+
+  Value* keep_active(Value* value, Value* otherwise, Lanes lanes) {
+    return lanes.active == lanes.count ? value
+                                       : b_.CreateSelect(vectors_.mask(lanes), value, otherwise);
+  }
+
+  void write(size_t store_index, Value* value, const Scope& scope) {
+    const Store& store = nest_.stores[store_index];
+    Cursor cursor = scope.cursors[nest_.body.size() + store_index];
+    add_indirect_terms(cursor, scope.lanes);
+    const Size stride = lane_stride(store.index);
+    if (store.kind == StoreKind::kScatter && store.combine != Primitive::kCopy) {
+      Value* old = vectors_.load(cursor.element, cursor.position, stride, scope.lanes);
+      value = combine(store.combine, dtype_of(store), elements_.from_memory(old, dtype_of(store)),
+                      value);
+    }
+    vectors_.store(elements_.to_memory(value, dtype_of(store)), cursor.position, stride,
+                   scope.lanes);
+  }
+
+  void emit_store(size_t store_index, const Scope& scope) {
+    const Store& store = nest_.stores[store_index];
+    Value* value = vectors_.spread(values_[store.value], scope.lanes.count);
+    if (store.kind == StoreKind::kReduce) {
+      accumulate(store_index, value, scope);
+    } else if (store.kind == StoreKind::kCheck) {
+      value = keep_active(value, llvm::Constant::getNullValue(value->getType()), scope.lanes);
+      if (scope.lanes.count > 1) value = b_.CreateOrReduce(value);
+      b_.CreateStore(b_.CreateOr(b_.CreateLoad(b_.getInt1Ty(), frame_.failed), value),
+                     frame_.failed);
+    } else {
+      write(store_index, value, scope);
+    }
+  }
+
+  [[nodiscard]] DType total_dtype(const Store& store) const {
+    Size additions = 1;
+    for (size_t loop = 0; loop < nest_.loops.size(); ++loop) {
+      const Size lanes = loop == shape_.vector_loop ? shape_.lanes : 1;
+      if (nest_.loops[loop].is_serial) additions *= (nest_.loops[loop].size + lanes - 1) / lanes;
+    }
+    const bool would_drift = store.combine == Primitive::kAdd &&
+                             dtype_of(store) == DType::kFloat32 && additions > kLongestFloatSum;
+    return would_drift ? DType::kFloat64 : dtype_of(store);
+  }
+
+  // Calls `body` for each vector of totals, in a scope whose cursors point to where it belongs.
+  void for_each_total(Scope scope, const Body& body) {
+    if (keeps_columns()) {
+      scope.depth = *shape_.vector_loop;
+      emit_vector_loop(scope, body);
+    } else {
+      body(scope);
+    }
+  }
+
+  Value* total_address(size_t store_index, const Scope& scope) {
+    llvm::AllocaInst* totals = totals_[store_index];
+    if (!keeps_columns()) return totals;
+    return b_.CreateGEP(totals->getAllocatedType(), totals,
+                        b_.CreateExactUDiv(scope.column, number(shape_.lanes)));
+  }
+
+  Value* load_total(size_t store_index, const Scope& scope) {
+    return b_.CreateLoad(totals_[store_index]->getAllocatedType(),
+                         total_address(store_index, scope));
+  }
+
+  void start_totals(const Scope& scope) {
+    Size count = 1;
+    if (keeps_columns()) {
+      const Size columns =
+          frame_.block != nullptr ? frame_.plan.block_size : nest_.loops.back().size;
+      count = (columns + shape_.lanes - 1) / shape_.lanes;
+    }
+    for (size_t i = 0; i < nest_.stores.size(); ++i) {
+      const Store& store = nest_.stores[i];
+      if (store.kind != StoreKind::kReduce) continue;
+      Value* identity =
+          vectors_.spread(elements_.identity(store.combine, total_dtype(store)), shape_.lanes);
+      totals_[i] = frame_.allocate(identity->getType(), count);
+      for_each_total(scope,
+                     [&](const Scope& at) { b_.CreateStore(identity, total_address(i, at)); });
+    }
+  }
+
+  void accumulate(size_t store_index, Value* value, const Scope& scope) {
+    const Store& store = nest_.stores[store_index];
+    const Instruction& source = nest_.body[store.value];
+    const DType dtype = total_dtype(store);
+    Value* total = load_total(store_index, scope);
+    Value* updated = nullptr;
+    if (store.combine == Primitive::kAdd && source.primitive == Primitive::kMul &&
+        dtype == source.dtype) {
+      const auto factor = [&](int i) {
+        return vectors_.spread(values_[source.operands[i]], shape_.lanes);
+      };
+      updated = elements_.apply(Primitive::kMulAdd, dtype, std::array{factor(0), factor(1), total});
+    } else {
+      if (dtype != source.dtype) value = elements_.cast(value, source.dtype, dtype);
+      updated = combine(store.combine, dtype, total, value);
+    }
+    if (reduces_across_lanes()) updated = keep_active(updated, total, scope.lanes);
+    b_.CreateStore(updated, total_address(store_index, scope));
+  }
+
+  void finish_totals(const Scope& scope) {
+    for (size_t i = 0; i < nest_.stores.size(); ++i) {
+      const Store& store = nest_.stores[i];
+      if (store.kind != StoreKind::kReduce) continue;
+      const DType dtype = total_dtype(store);
+      Value* total = load_total(i, scope);
+      if (reduces_across_lanes()) {
+        for (unsigned half = shape_.lanes / 2; half > 0; half /= 2) {
+          Value* low = b_.CreateShuffleVector(total, llvm::createSequentialMask(0, half, 0));
+          Value* high = b_.CreateShuffleVector(total, llvm::createSequentialMask(half, half, 0));
+          total = combine(store.combine, dtype, low, high);
+        }
+        total = b_.CreateExtractElement(total, uint64_t{0});
+      }
+      write(i, dtype == dtype_of(store) ? total : elements_.cast(total, dtype, dtype_of(store)),
+            scope);
+    }
+  }
+
+  const KernelFrame& frame_;
+  llvm::IRBuilder<>& b_;
+  const partition::LoopNest& nest_;
+  const CpuPlan::Pass& shape_;
+  CpuVectors vectors_;
+  ElementEmitter elements_;
+  size_t first_serial_ = 0;
+  std::vector<size_t> depths_;  // how many loops each instruction stands in
+  std::vector<Value*> values_;
+  std::vector<llvm::AllocaInst*> totals_;  // by store
+  Index tile_index_;
+};
+
+}  // namespace
+
+void emit_pass(const KernelFrame& frame, size_t pass) { PassEmitter(frame, pass).emit(); }
+
+}  // namespace framejit::codegen

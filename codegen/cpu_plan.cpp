@@ -1,0 +1,146 @@
+#include "codegen/cpu_plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace framejit::codegen {
+namespace {
+
+using ir::Size;
+using partition::Instruction;
+using partition::Loop;
+using partition::LoopNest;
+using partition::StoreKind;
+
+// Two registers on AVX2, which hides more latency than one.
+constexpr Size kLanes = 16;
+constexpr Size kCostPerThread = 1 << 17;
+constexpr Size kEnoughTasks = 128;
+constexpr Size kSmallestBlock = 256;
+constexpr Size kLargestBlock = 2048;
+// A reduction this small, or this short, can run down one vector of columns at a time.
+constexpr Size kCachedElements = 1 << 15;
+constexpr Size kShortColumn = 32;
+constexpr Size kLightBody = 16;
+// Tiles are visited in strips of this many rows, so that the transposed side uses whole pages.
+constexpr Size kStripRows = 64;
+
+Size ceil_div(Size a, Size b) { return (a + b - 1) / b; }
+
+void move_loop(LoopNest& nest, size_t from, size_t to) {
+  std::vector<size_t> order(nest.loops.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::erase(order, from);
+  order.insert(order.begin() + static_cast<ptrdiff_t>(to), from);
+  reorder_loops(nest, order);
+}
+
+// Lanes of a scatter must not meet.
+bool can_scatter_vectors(const LoopNest& nest) {
+  std::vector<bool> varies(nest.body.size());
+  for (size_t value = 0; value < nest.body.size(); ++value) {
+    const Instruction& instruction = nest.body[value];
+    varies[value] = instruction.has_index() && instruction.index.strides.back() != 0;
+    for_each_operand(instruction,
+                     [&](size_t operand) { varies[value] = varies[value] || varies[operand]; });
+  }
+  return !nest.loops.back().is_serial &&
+         std::ranges::none_of(nest.stores[0].index.indirect,
+                              [&](auto term) { return varies[term.first]; });
+}
+
+// Tiles the innermost loop with one along which some load that it strides over is contiguous.
+bool tile_for_transposed_load(LoopNest& nest, Size side) {
+  const size_t inner = nest.loops.size() - 1;
+  if (nest.has(StoreKind::kReduce) || nest.has(StoreKind::kScatter) ||
+      nest.loops[inner].size % side != 0) {
+    return false;
+  }
+  for (const Instruction& load : nest.body) {
+    if (!load.is_load() || !load.index.indirect.empty() || load.index.strides[inner] < side)
+      continue;
+    const size_t across = std::ranges::find(load.index.strides, 1) - load.index.strides.begin();
+    if (across >= inner || nest.loops[across].size % side != 0) continue;
+    const Size strip = std::gcd(nest.loops[across].size, kStripRows);
+    split_loop(nest, inner, side);
+    split_loop(nest, across, strip);
+    move_loop(nest, across + 1, inner + 1);
+    split_loop(nest, inner + 1, side);
+    return true;
+  }
+  return false;
+}
+
+CpuPlan::Pass plan_pass(LoopNest& nest, size_t row_depth, const HostTarget& target) {
+  if (nest.loops.size() == row_depth ||
+      (nest.has(StoreKind::kScatter) && !can_scatter_vectors(nest))) {
+    return {};
+  }
+  const auto side = static_cast<unsigned>(target.vector_bytes) / 4;
+  if (row_depth == 0 && tile_for_transposed_load(nest, side))
+    return {nest.loops.size() - 1, side, true};
+
+  size_t vector_loop = nest.loops.size() - 1;
+  const Loop inner = nest.loops.back();
+  Size lanes = kLanes;
+  if (nest.has(StoreKind::kReduce)) {
+    // Longer vectors break up the chain of dependent additions.
+    if (nest.cost() <= kLightBody && inner.size % (2 * kLanes) == 0 &&
+        (inner.size >= 8 * kLanes || !inner.is_serial)) {
+      lanes *= 2;
+    }
+    const size_t first_serial =
+        std::ranges::find_if(nest.loops, &Loop::is_serial) - nest.loops.begin();
+    const Size elements = nest.iterations(first_serial);
+    if (!inner.is_serial &&
+        (elements <= kCachedElements || elements / inner.size <= kShortColumn)) {
+      move_loop(nest, vector_loop, first_serial);
+      vector_loop = first_serial;
+    }
+  }
+  return {vector_loop,
+          static_cast<unsigned>(std::min<Size>(lanes, std::bit_ceil<uint64_t>(inner.size)))};
+}
+
+}  // namespace
+
+CpuPlan plan_for_cpu(partition::KernelPlan kernel, const HostTarget& target) {
+  CpuPlan plan{.kernel = std::move(kernel)};
+  for (LoopNest& pass : plan.kernel.passes) {
+    plan.passes.push_back(plan_pass(pass, plan.kernel.row_depth, target));
+  }
+  const Size threads = plan.kernel.cost() / kCostPerThread;
+  const Size wanted_tasks = threads < 2 ? 1 : kEnoughTasks;
+  const bool has_one_pass = plan.passes.size() == 1;
+  const LoopNest& nest = plan.kernel.passes.front();
+  const CpuPlan::Pass& pass = plan.passes.front();
+  const size_t deepest =
+      has_one_pass ? pass.vector_loop.value_or(nest.loops.size()) - (pass.is_tiled ? 1 : 0)
+                   : plan.kernel.row_depth;
+  while (plan.task_count < wanted_tasks && plan.task_depth < deepest &&
+         !nest.loops[plan.task_depth].is_serial) {
+    plan.task_count *= nest.loops[plan.task_depth++].size;
+  }
+
+  if (has_one_pass && pass.vector_loop && !nest.loops[*pass.vector_loop].is_serial &&
+      !nest.has(StoreKind::kScatter)) {
+    const Size size = nest.loops[*pass.vector_loop].size;
+    const auto even_share =
+        static_cast<Size>(std::bit_ceil<uint64_t>(ceil_div(size * plan.task_count, wanted_tasks)));
+    // Totals of columns must fit on the stack, and like long runs of memory.
+    const bool keeps_totals =
+        nest.has(StoreKind::kReduce) && *pass.vector_loop == nest.loops.size() - 1;
+    const Size block = keeps_totals ? std::clamp(16 * even_share, kSmallestBlock, kLargestBlock)
+                                    : std::max(even_share, kSmallestBlock);
+    if (block < size) {
+      plan.block_size = block;
+      plan.block_count = ceil_div(size, block);
+      plan.task_count *= plan.block_count;
+    }
+  }
+  plan.tasks_per_thread = ceil_div(plan.task_count, std::max<Size>(threads, 1));
+  return plan;
+}
+
+}  // namespace framejit::codegen

@@ -1,0 +1,158 @@
+#include "codegen/cpu_vectors.h"
+
+#include <dlfcn.h>
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Module.h>
+
+#include <string>
+
+#include "codegen/host_target.h"
+
+namespace framejit::codegen {
+namespace {
+
+using llvm::Value;
+
+// Up to this stride it is faster to load the gaps too than to gather.
+constexpr int64_t kLargestShuffledStride = 4;
+
+llvm::Align align_of(llvm::Type* type) { return llvm::Align(type->getScalarSizeInBits() / 8); }
+
+unsigned lane_count(Value* vector) {
+  return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
+}
+
+void* find_sleef(ir::Primitive function, bool is_double, unsigned lanes) {
+  std::string name =
+      "Sleef_" + std::string(info(function).name) + (is_double ? "d" : "f") + std::to_string(lanes);
+  // Eager also settles for 3.5 units in the last place here, at a third of the cost.
+  const bool is_circular = function == ir::Primitive::kSin || function == ir::Primitive::kCos;
+  if (function != ir::Primitive::kRem) name += is_circular ? "_u35" : "_u10";
+  return dlsym(RTLD_DEFAULT, name.c_str());
+}
+
+}  // namespace
+
+llvm::Constant* CpuVectors::mask(Lanes lanes) const {
+  std::vector<llvm::Constant*> bits(lanes.count, b_.getFalse());
+  std::fill_n(bits.begin(), lanes.active, b_.getTrue());
+  return llvm::ConstantVector::get(bits);
+}
+
+llvm::Constant* CpuVectors::ramp(unsigned count, int64_t step) const {
+  std::vector<uint64_t> values(count);
+  for (unsigned lane = 0; lane < count; ++lane) values[lane] = lane * step;
+  return llvm::ConstantDataVector::get(b_.getContext(), values);
+}
+
+Value* CpuVectors::spread(Value* value, unsigned count) {
+  return count == 1 || value->getType()->isVectorTy() ? value : b_.CreateVectorSplat(count, value);
+}
+
+Value* CpuVectors::load(llvm::Type* element, Value* address, int64_t stride, Lanes lanes) {
+  if (lanes.count == 1) return b_.CreateAlignedLoad(element, address, align_of(element));
+  if (stride < 1 || stride > kLargestShuffledStride) {
+    return gather(element, address, ramp(lanes.count, stride), lanes);
+  }
+  const auto step = static_cast<unsigned>(stride);
+  const Lanes span{lanes.count * step, ((lanes.active - 1) * step) + 1};
+  auto* type = llvm::FixedVectorType::get(element, span.count);
+  if (span.active == span.count) return b_.CreateAlignedLoad(type, address, align_of(element));
+  Value* loaded = b_.CreateMaskedLoad(type, address, align_of(element), mask(span),
+                                      llvm::Constant::getNullValue(type));
+  if (stride == 1) return loaded;
+  return b_.CreateShuffleVector(loaded, llvm::createStrideMask(0, step, lanes.count));
+}
+
+Value* CpuVectors::gather(llvm::Type* element, Value* address, Value* offsets, Lanes lanes) {
+  auto* type = llvm::FixedVectorType::get(element, lanes.count);
+  return b_.CreateMaskedGather(type, b_.CreateGEP(element, address, offsets), align_of(element),
+                               mask(lanes), llvm::Constant::getNullValue(type));
+}
+
+void CpuVectors::store(Value* vector, Value* address, int64_t stride, Lanes lanes) {
+  llvm::Type* element = vector->getType()->getScalarType();
+  if (lanes.count > 1 && stride != 1) {
+    // Scatter instructions are no faster than this, where they exist.
+    for (unsigned lane = 0; lane < lanes.active; ++lane) {
+      b_.CreateAlignedStore(b_.CreateExtractElement(vector, lane),
+                            b_.CreateGEP(element, address, b_.getInt64(lane * stride)),
+                            align_of(element));
+    }
+  } else if (lanes.active == lanes.count) {
+    b_.CreateAlignedStore(vector, address, align_of(element));
+  } else {
+    b_.CreateMaskedStore(vector, address, align_of(element), mask(lanes));
+  }
+}
+
+std::vector<Value*> CpuVectors::transpose(std::vector<Value*> rows) {
+  // Interleaving each row with the one half way on, log2(n) times over, is a transpose.
+  const size_t count = rows.size();
+  const auto both = llvm::createInterleaveMask(count, 2);
+  for (size_t done = 1; done < count; done *= 2) {
+    std::vector<Value*> next;
+    for (size_t row = 0; row < count / 2; ++row) {
+      for (const auto half :
+           {llvm::ArrayRef(both).take_front(count), llvm::ArrayRef(both).take_back(count)}) {
+        next.push_back(b_.CreateShuffleVector(rows[row], rows[row + (count / 2)], half));
+      }
+    }
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+Value* CpuVectors::call_by_lanes(ir::Primitive function, std::span<Value* const> operands) {
+  llvm::Type* type = operands[0]->getType();
+  if (!type->isVectorTy()) {
+    const std::vector<llvm::Type*> parameters(operands.size(), type);
+    const std::string name = std::string(info(function).name) + (type->isFloatTy() ? "f" : "");
+    return b_.CreateCall(b_.GetInsertBlock()->getModule()->getOrInsertFunction(
+                             name, llvm::FunctionType::get(type, parameters, false)),
+                         llvm::ArrayRef(operands.data(), operands.size()));
+  }
+  Value* result = llvm::PoisonValue::get(type);
+  for (unsigned lane = 0; lane < lane_count(operands[0]); ++lane) {
+    std::vector<Value*> scalars;
+    for (Value* operand : operands) scalars.push_back(b_.CreateExtractElement(operand, lane));
+    result = b_.CreateInsertElement(result, call_by_lanes(function, scalars), lane);
+  }
+  return result;
+}
+
+Value* CpuVectors::call_math(ir::Primitive function, std::span<Value* const> operands) {
+  llvm::Type* type = operands[0]->getType();
+  llvm::Type* element = type->getScalarType();
+  // SLEEF's remainder fails on huge quotients. Those of floats are not huge as doubles.
+  if (function == ir::Primitive::kRem) {
+    if (element->isDoubleTy()) return call_by_lanes(function, operands);
+    element = b_.getDoubleTy();
+  }
+  const unsigned native = 8 * host_target().vector_bytes / element->getScalarSizeInBits();
+  void* address =
+      type->isVectorTy() ? find_sleef(function, element->isDoubleTy(), native) : nullptr;
+  if (address == nullptr) return call_by_lanes(function, operands);
+
+  auto* piece_type = llvm::FixedVectorType::get(element, native);
+  const std::vector<llvm::Type*> parameters(operands.size(), piece_type);
+  Value* callee =
+      b_.CreateIntToPtr(b_.getInt64(reinterpret_cast<uintptr_t>(address)), b_.getPtrTy());
+  const unsigned count = lane_count(operands[0]);
+  std::vector<Value*> pieces;
+  for (unsigned first = 0; first < count; first += native) {
+    std::vector<int> lanes(native);
+    for (unsigned lane = 0; lane < native; ++lane) lanes[lane] = (first + lane) % count;
+    std::vector<Value*> arguments;
+    for (Value* operand : operands) {
+      arguments.push_back(b_.CreateFPCast(b_.CreateShuffleVector(operand, lanes), piece_type));
+    }
+    pieces.push_back(
+        b_.CreateCall(llvm::FunctionType::get(piece_type, parameters, false), callee, arguments));
+  }
+  Value* joined = pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(b_, pieces);
+  return b_.CreateFPCast(b_.CreateShuffleVector(joined, llvm::createSequentialMask(0, count, 0)),
+                         type);
+}
+
+}  // namespace framejit::codegen

@@ -1,0 +1,371 @@
+#include "runtime/fused_graph.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/Parallel.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <c10/core/DefaultDtype.h>
+#include <c10/core/GradMode.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <stdexcept>
+
+#include "codegen/kernel_cache.h"
+#include "ir/layout.h"
+#include "partition/schedule.h"
+#include "runtime/boxed_call.h"
+#include "runtime/preconditions.h"
+#include "runtime/replayed_graph.h"
+#include "runtime/workspace.h"
+
+namespace framejit::runtime {
+namespace {
+
+using ir::GraphValue;
+using partition::Schedule;
+
+// Above these a run takes long enough to be worth letting other threads in.
+constexpr ir::Size kLongKernelCost = 1 << 20;
+constexpr ir::Size kLongCallElements = 1 << 15;
+
+constexpr uint32_t kNone = UINT32_MAX;
+
+// The state of one run. A slot holds a tensor that the run made, and an address the memory that a
+// kernel sees.
+struct Frame {
+  void** addresses;
+  GraphInput* values;  // by graph value
+  c10::IValue* slots;
+  BoxedCall::Stack stack;
+};
+
+// Where a tensor goes when it comes to exist.
+struct Binding {
+  GraphValue value = 0;
+  uint32_t slot = 0;
+  uint32_t address = kNone;
+  std::optional<ir::TensorType> type;
+
+  void bind(Frame& frame, c10::IValue tensor) const {
+    frame.slots[slot] = std::move(tensor);
+    if (!type) return;
+    frame.values[value].tensor = &frame.slots[slot].toTensor();
+    if (address != kNone) frame.addresses[address] = frame.values[value].tensor->mutable_data_ptr();
+  }
+};
+
+struct Launch {
+  codegen::CpuKernel kernel;
+  std::vector<uint32_t> arguments;
+
+  void operator()(Frame& frame) const {
+    const bool failed =
+        kernel.task_count > kernel.tasks_per_thread
+            ? run_on_threads(frame.addresses)
+            : kernel.entry(frame.addresses, arguments.data(), 0, kernel.task_count) != 0;
+    if (failed)
+      throw std::runtime_error("framejit: an index is out of range, or a divisor is zero");
+  }
+
+  [[gnu::noinline]] bool run_on_threads(void* const* addresses) const {
+    std::atomic<bool> failed = false;
+    at::parallel_for(0, kernel.task_count, kernel.tasks_per_thread,
+                     [&](int64_t begin, int64_t end) {
+                       if (kernel.entry(addresses, arguments.data(), begin, end) != 0)
+                         failed = true;
+                     });
+    return failed;
+  }
+};
+
+struct Allocate {
+  Binding result;
+
+  void operator()(Frame& frame) const {
+    const ir::TensorType& type = *result.type;
+    result.bind(frame, at::Tensor(at::detail::empty_strided_cpu(
+                           type.sizes, type.strides, static_cast<c10::ScalarType>(type.dtype))));
+  }
+};
+
+struct Alias {
+  Binding result;
+  GraphValue root;
+  ir::Size offset;
+
+  void operator()(Frame& frame) const {
+    const at::Tensor& base = *frame.values[root].tensor;
+    auto view = at::detail::make_tensor<c10::TensorImpl>(
+        c10::TensorImpl::VIEW, c10::Storage(base.storage()), base.key_set(), base.dtype());
+    view.unsafeGetTensorImpl()->set_sizes_and_strides(result.type->sizes, result.type->strides,
+                                                      base.storage_offset() + offset);
+    result.bind(frame, std::move(view));
+  }
+};
+
+bool has_strides(const at::Tensor& tensor, const ir::TensorType& type) {
+  const c10::IntArrayRef strides = tensor.strides();
+  for (size_t dim = 0; dim < strides.size(); ++dim) {
+    if (type.sizes[dim] > 1 && strides[dim] != type.strides[dim]) return tensor.numel() == 0;
+  }
+  return true;
+}
+
+// A backend flag may have changed the layout that an operator gives since it was recorded.
+void restore_recorded_layout(c10::IValue& result, const ir::TensorType& type) {
+  const at::Tensor& tensor = result.toTensor();
+  TORCH_CHECK(tensor.defined() && tensor.sizes() == c10::IntArrayRef(type.sizes) &&
+                  tensor.scalar_type() == static_cast<c10::ScalarType>(type.dtype) &&
+                  tensor.device().type() == static_cast<c10::DeviceType>(type.device.kind),
+              "framejit: an operator's result has another type than when it was recorded");
+  if (has_strides(tensor, type)) return;
+  const c10::AutoGradMode keep_history(tensor.requires_grad());
+  result = tensor.new_empty_strided(type.sizes, type.strides).copy_(tensor);
+}
+
+struct Dispatch {
+  struct Result {
+    Binding binding;
+    bool is_layout_relied_on;
+  };
+
+  BoxedCall call;
+  bool needs_autograd;
+  std::vector<Result> results;
+
+  void operator()(Frame& frame) const {
+    if (needs_autograd) {
+      call.run(frame.values, frame.stack);
+    } else {
+      const at::AutoDispatchBelowADInplaceOrView below_autograd;
+      call.run(frame.values, frame.stack);
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].is_layout_relied_on)
+        restore_recorded_layout(frame.stack[i], *results[i].binding.type);
+      results[i].binding.bind(frame, std::move(frame.stack[i]));
+    }
+  }
+};
+
+struct BumpVersion {
+  GraphValue value;
+
+  void operator()(Frame& frame) const {
+    frame.values[value].tensor->unsafeGetTensorImpl()->bump_version();
+  }
+};
+
+struct Step {
+  std::variant<Launch, Allocate, Alias, Dispatch, BumpVersion> action;
+  bool commits;
+  std::vector<uint32_t> released_slots;
+};
+
+// A schedule with its kernels compiled and its names turned into positions in a frame.
+struct Program {
+  struct Address {
+    uint32_t address;
+    ir::Size source;  // an input, or an offset into the arena
+  };
+
+  std::vector<Step> steps;
+  std::vector<Address> read_inputs;
+  std::vector<Address> written_inputs;
+  std::vector<Address> numbers;
+  std::vector<Address> arena;
+  std::vector<GraphValue> outputs;
+  std::vector<uint32_t> output_slots;  // kNone for an input
+  size_t address_count = 0;
+  size_t slot_count = 0;
+  size_t kernel_count = 0;
+  bool is_long_running = false;
+};
+
+class ProgramBuilder {
+ public:
+  ProgramBuilder(const ir::Graph& graph, const ir::GraphValues& values, const Schedule& schedule)
+      : graph_(graph), values_(values), schedule_(schedule), slots_(values.size(), kNone) {}
+
+  Program build() && {
+    compile_kernels();
+    find_addresses();
+    for (const Schedule::Step& step : schedule_.steps) {
+      Step& added = program_.steps.emplace_back(std::visit(
+          [&](const auto& action) { return Step{prepare(action), step.commits}; }, step.action));
+      for (const GraphValue value : step.released) {
+        added.released_slots.push_back(slots_[value]);
+        free_slots_.push_back(slots_[value]);
+      }
+    }
+    program_.outputs = schedule_.outputs;
+    for (const GraphValue output : schedule_.outputs)
+      program_.output_slots.push_back(slots_[output]);
+    program_.is_long_running |=
+        kernel_cost_ >= kLongKernelCost || call_elements_ >= kLongCallElements;
+    return std::move(program_);
+  }
+
+ private:
+  void compile_kernels() {
+    std::vector<const partition::KernelPlan*> plans;
+    for (const Schedule::Step& step : schedule_.steps) {
+      if (const auto* alias = std::get_if<Schedule::Alias>(&step.action)) {
+        aliased_roots_.insert(values_[alias->value].root);
+      } else if (const auto* kernel = std::get_if<partition::FusedKernel>(&step.action)) {
+        plans.push_back(&kernel->plan);
+        for (const partition::BufferId buffer : kernel->arguments) {
+          addresses_.try_emplace(buffer, addresses_.size());
+        }
+      }
+    }
+    kernels_ = codegen::find_or_compile(plans, at::get_num_threads());
+  }
+
+  void find_addresses() {
+    program_.address_count = addresses_.size();
+    for (const auto [buffer, offset] : schedule_.arena) {
+      program_.arena.push_back({addresses_.at(buffer), offset});
+    }
+    for (const auto& [buffer, address] : addresses_) {
+      if (buffer >= graph_.inputs.size()) break;
+      if (values_[buffer].type == nullptr) {
+        program_.numbers.push_back({address, buffer});
+      } else if (std::ranges::binary_search(schedule_.written_inputs, buffer)) {
+        program_.written_inputs.push_back({address, buffer});
+      } else {
+        program_.read_inputs.push_back({address, buffer});
+      }
+    }
+  }
+
+  Binding binding_for(GraphValue value) {
+    if (free_slots_.empty()) free_slots_.push_back(program_.slot_count++);
+    Binding binding{.value = value, .slot = slots_[value] = free_slots_.back()};
+    free_slots_.pop_back();
+    if (addresses_.contains(value)) binding.address = addresses_.at(value);
+    if (values_[value].type != nullptr) binding.type = *values_[value].type;
+    return binding;
+  }
+
+  Launch prepare(const partition::FusedKernel& kernel) {
+    Launch launch{std::move(kernels_[program_.kernel_count++])};
+    for (const partition::BufferId buffer : kernel.arguments)
+      launch.arguments.push_back(addresses_.at(buffer));
+    kernel_cost_ += kernel.plan.cost();
+    return launch;
+  }
+
+  Allocate prepare(const Schedule::Allocate& step) { return {binding_for(step.value)}; }
+  static BumpVersion prepare(const Schedule::BumpVersion& step) { return {step.value}; }
+
+  Alias prepare(const Schedule::Alias& step) {
+    return {binding_for(step.value), values_[step.value].root, values_[step.value].offset};
+  }
+
+  Dispatch prepare(const Schedule::Dispatch& step) {
+    const ir::Call& call = graph_.nodes[step.node].call;
+    Dispatch dispatch{BoxedCall({call, step.operands}, graph_.inputs), step.needs_autograd};
+    for (size_t i = 0; i < call.results.size(); ++i) {
+      const GraphValue value = values_.first_result(step.node) + i;
+      dispatch.results.push_back(
+          {binding_for(value), addresses_.contains(value) || aliased_roots_.contains(value)});
+      if (values_[value].root == value && values_[value].type != nullptr) {
+        call_elements_ += ir::element_count(values_[value].type->sizes);
+      }
+    }
+    program_.is_long_running |= !call.name.starts_with("aten::");
+    return dispatch;
+  }
+
+  const ir::Graph& graph_;
+  const ir::GraphValues& values_;
+  const Schedule& schedule_;
+  Program program_;
+  std::vector<codegen::CpuKernel> kernels_;
+  std::map<partition::BufferId, uint32_t> addresses_;
+  std::set<GraphValue> aliased_roots_;
+  std::vector<uint32_t> slots_;  // by value
+  std::vector<uint32_t> free_slots_;
+  ir::Size kernel_cost_ = 0;
+  ir::Size call_elements_ = 0;
+};
+
+class FusedGraph final : public CompiledGraph {
+ public:
+  FusedGraph(const ir::Graph& graph, const ir::GraphValues& values, const Schedule& schedule)
+      : program_(ProgramBuilder(graph, values, schedule).build()),
+        preconditions_(graph, schedule),
+        description_(partition::describe(schedule, graph)),
+        input_count_(graph.inputs.size()),
+        arena_bytes_(schedule.arena_bytes),
+        workspace_bytes_(arena_bytes_ + (program_.address_count * sizeof(void*)) +
+                         (values.size() * sizeof(GraphInput))) {
+    if (!preconditions_.is_empty()) fallback_ = make_replayed_graph(graph);
+  }
+
+  void run(GraphRun& run) const override {
+    if (fallback_ && !preconditions_.hold(run.inputs)) {
+      fallback_->run(run);
+      return;
+    }
+    const Workspace workspace(workspace_bytes_);
+    c10::SmallVector<c10::IValue, 16> slots(program_.slot_count);
+    auto** addresses = reinterpret_cast<void**>(workspace.data() + arena_bytes_);
+    Frame frame{addresses, reinterpret_cast<GraphInput*>(addresses + program_.address_count),
+                slots.data()};
+    bind_inputs(frame, run.inputs);
+    for (const auto [address, offset] : program_.arena)
+      addresses[address] = workspace.data() + offset;
+
+    for (const Step& step : program_.steps) {
+      run.is_committed |= step.commits;
+      std::visit([&](const auto& action) { action(frame); }, step.action);
+      for (const uint32_t slot : step.released_slots) slots[slot] = c10::IValue();
+    }
+    for (size_t i = 0; i < program_.outputs.size(); ++i) {
+      const uint32_t slot = program_.output_slots[i];
+      run.outputs[i] =
+          slot != kNone ? slots[slot] : c10::IValue(*run.inputs[program_.outputs[i]].tensor);
+    }
+  }
+
+  [[nodiscard]] size_t kernel_count() const override { return program_.kernel_count; }
+  [[nodiscard]] bool is_long_running() const override { return program_.is_long_running; }
+  [[nodiscard]] std::string describe() const override { return description_; }
+
+ private:
+  void bind_inputs(Frame& frame, const GraphInput* inputs) const {
+    std::copy_n(inputs, input_count_, frame.values);
+    // First, since asking to write may move a lazily copied storage.
+    for (const auto [address, input] : program_.written_inputs) {
+      frame.addresses[address] = inputs[input].tensor->mutable_data_ptr();
+    }
+    for (const auto [address, input] : program_.read_inputs) {
+      frame.addresses[address] = const_cast<void*>(inputs[input].tensor->const_data_ptr());
+    }
+    for (const auto [address, input] : program_.numbers)
+      frame.addresses[address] = &frame.values[input];
+  }
+
+  Program program_;
+  Preconditions preconditions_;
+  std::unique_ptr<CompiledGraph> fallback_;
+  std::string description_;
+  size_t input_count_;
+  size_t arena_bytes_;
+  size_t workspace_bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<CompiledGraph> make_fused_graph(const ir::Graph& graph) {
+  const ir::GraphValues values(graph);
+  const auto default_float = static_cast<ir::DType>(c10::get_default_dtype_as_scalartype());
+  const std::optional<Schedule> schedule = partition::schedule_graph(graph, values, default_float);
+  return schedule ? std::make_unique<FusedGraph>(graph, values, *schedule) : nullptr;
+}
+
+}  // namespace framejit::runtime

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "partition/schedule.h"
+#include "runtime/compiled_graph.h"
+
+namespace framejit::runtime {
+
+// What a schedule assumes about its inputs beyond their types.
+class Preconditions {
+ public:
+  Preconditions(const ir::Graph& graph, const partition::Schedule& schedule);
+
+  [[nodiscard]] bool is_empty() const { return numbers_.empty() && extents_.empty(); }
+  [[nodiscard]] bool hold(const GraphInput* inputs) const;
+
+ private:
+  struct NumberLimits {
+    ir::GraphValue input;
+    ir::NumberKind kind;
+    double lowest;
+    double highest;
+    bool allows_non_finite;
+  };
+  struct Extent {
+    ir::GraphValue input;
+    ir::Size elements;
+    bool is_written;
+  };
+
+  [[nodiscard]] bool writes_overlap_nothing(const GraphInput* inputs) const;
+
+  std::vector<NumberLimits> numbers_;
+  std::vector<Extent> extents_;  // written ones first; empty if none is
+  size_t written_count_ = 0;
+};
+
+}  // namespace framejit::runtime

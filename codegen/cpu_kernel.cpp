@@ -21,7 +21,7 @@ llvm::BasicBlock* new_block(llvm::IRBuilder<>& builder) {
   return llvm::BasicBlock::Create(builder.getContext(), "", builder.GetInsertBlock()->getParent());
 }
 
-void bind_buffers(KernelFrame& frame, Value* addresses, Value* slots) {
+void bind_buffers(KernelFrame& frame, Value* addresses, Value* arguments) {
   llvm::IRBuilder<>& b = frame.builder;
   for (const partition::KernelPlan::Buffer& buffer : frame.plan.kernel.buffers) {
     if (buffer.scratch_size != 0) {
@@ -29,10 +29,12 @@ void bind_buffers(KernelFrame& frame, Value* addresses, Value* slots) {
           frame.allocate(b.getIntNTy(8 * byte_size(buffer.dtype)), buffer.scratch_size));
       continue;
     }
-    Value* slot = b.CreateLoad(b.getInt32Ty(),
-                               b.CreateConstGEP1_64(b.getInt32Ty(), slots, frame.buffers.size()));
-    frame.buffers.push_back(b.CreateLoad(
-        b.getPtrTy(), b.CreateGEP(b.getPtrTy(), addresses, b.CreateZExt(slot, b.getInt64Ty()))));
+    const auto field = [&](size_t position) {
+      const size_t word = (2 * frame.buffers.size()) + position;
+      return b.CreateLoad(b.getInt64Ty(), b.CreateConstGEP1_64(b.getInt64Ty(), arguments, word));
+    };
+    Value* base = b.CreateLoad(b.getPtrTy(), b.CreateGEP(b.getPtrTy(), addresses, field(0)));
+    frame.buffers.push_back(b.CreatePtrAdd(base, field(1)));
   }
 }
 

@@ -11,9 +11,14 @@
 namespace framejit::codegen {
 
 struct CpuKernel {
-  // Runs tasks `begin` to `end`, and returns nonzero if a check failed. Argument i is at
-  // `addresses[slots[i]]`, so that a launch copies nothing.
-  using Entry = int (*)(void* const* addresses, const uint32_t* slots, int64_t begin, int64_t end);
+  // Relative to an entry in the run's table of addresses, so that a launch copies nothing.
+  struct Argument {
+    int64_t address;
+    int64_t byte_offset;
+  };
+  // Runs tasks `begin` to `end`, and returns nonzero if a check failed.
+  using Entry = int (*)(void* const* addresses, const Argument* arguments, int64_t begin,
+                        int64_t end);
 
   Entry entry = nullptr;
   int64_t task_count = 1;

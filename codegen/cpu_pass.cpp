@@ -33,7 +33,7 @@ struct Cursor {
 // The state inside some loops.
 struct Scope {
   size_t depth = 0;
-  std::vector<Cursor> cursors;  // for each instruction, then each store
+  std::vector<Cursor> cursors;  // for each instruction, then each store, then each prefetch
   Lanes lanes;
   Value* column = nullptr;  // the vector loop's progress through its block
 };
@@ -72,6 +72,8 @@ class PassEmitter {
       scope.cursors.push_back(store.kind == StoreKind::kCheck ? Cursor{}
                                                               : start(store.index, store.buffer));
     }
+    for (const Instruction& load : shape_.prefetches)
+      scope.cursors.push_back(start(load.index, load.buffer));
     for (Value* counter : frame_.counters) scope = entered(std::move(scope), counter);
     emit_scope(scope);
   }
@@ -134,6 +136,9 @@ class PassEmitter {
     }
     if (scope.depth == nest_.loops.size()) {
       for (size_t store = 0; store < nest_.stores.size(); ++store) emit_store(store, scope);
+      for (const Cursor& cursor : std::span(scope.cursors).last(shape_.prefetches.size())) {
+        vectors_.prefetch(cursor.element, cursor.position, scope.lanes);
+      }
       return;
     }
     const bool starts_reduction = scope.depth == first_serial_ && nest_.has(StoreKind::kReduce);

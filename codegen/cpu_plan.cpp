@@ -23,8 +23,11 @@ constexpr Size kLargestBlock = 2048;
 constexpr Size kCachedElements = 1 << 15;
 constexpr Size kShortColumn = 32;
 constexpr Size kLightBody = 16;
-// Tiles are visited in strips of this many rows, so that the transposed side uses whole pages.
-constexpr Size kStripRows = 64;
+constexpr Size kStreamedElements = 1 << 18;
+constexpr Size kLongestPrefetchedRow = 1 << 15;
+// Tiles are visited panel by panel, so that both sides use runs of neighbouring cache lines.
+constexpr Size kPanelHeight = 256;
+constexpr Size kPanelWidth = 64;
 
 Size ceil_div(Size a, Size b) { return (a + b - 1) / b; }
 
@@ -62,11 +65,15 @@ bool tile_for_transposed_load(LoopNest& nest, Size side) {
       continue;
     const size_t across = std::ranges::find(load.index.strides, 1) - load.index.strides.begin();
     if (across >= inner || nest.loops[across].size % side != 0) continue;
-    const Size strip = std::gcd(nest.loops[across].size, kStripRows);
-    split_loop(nest, inner, side);
-    split_loop(nest, across, strip);
+    const Size height = std::gcd(nest.loops[across].size, kPanelHeight);
+    const Size width = std::gcd(nest.loops[inner].size, kPanelWidth);
+    // From (across, inner) to (panel, panel, tile, tile, across, inner).
+    split_loop(nest, inner, width);
+    split_loop(nest, across, height);
     move_loop(nest, across + 1, inner + 1);
+    split_loop(nest, inner + 2, side);
     split_loop(nest, inner + 1, side);
+    move_loop(nest, inner + 2, inner + 3);
     return true;
   }
   return false;
@@ -103,6 +110,31 @@ CpuPlan::Pass plan_pass(LoopNest& nest, size_t row_depth, const HostTarget& targ
           static_cast<unsigned>(std::min<Size>(lanes, std::bit_ceil<uint64_t>(inner.size)))};
 }
 
+// Later passes leave memory idle, so the costliest of them asks for the first pass's next row.
+void plan_prefetches(CpuPlan& plan) {
+  const partition::KernelPlan& kernel = plan.kernel;
+  const LoopNest& first = kernel.passes.front();
+  if (kernel.row_depth == 0 || first.loops.size() != kernel.row_depth + 1 ||
+      first.iterations() < kStreamedElements || first.loops.back().size > kLongestPrefetchedRow) {
+    return;
+  }
+  std::optional<size_t> best;
+  for (size_t pass = 1; pass < kernel.passes.size(); ++pass) {
+    const LoopNest& nest = kernel.passes[pass];
+    if (nest.loops.size() == first.loops.size() && nest.iterations() == first.iterations() &&
+        (!best || nest.cost() > kernel.passes[*best].cost())) {
+      best = pass;
+    }
+  }
+  if (!best) return;
+  for (Instruction load : first.body) {
+    if (!load.is_load() || !load.index.indirect.empty() || load.index.strides.back() != 1) continue;
+    const Size to_next_row = load.index.strides[kernel.row_depth - 1];
+    load.index.offset += to_next_row;
+    if (to_next_row != 0) plan.passes[*best].prefetches.push_back(std::move(load));
+  }
+}
+
 }  // namespace
 
 CpuPlan plan_for_cpu(partition::KernelPlan kernel, const HostTarget& target) {
@@ -110,6 +142,7 @@ CpuPlan plan_for_cpu(partition::KernelPlan kernel, const HostTarget& target) {
   for (LoopNest& pass : plan.kernel.passes) {
     plan.passes.push_back(plan_pass(pass, plan.kernel.row_depth, target));
   }
+  plan_prefetches(plan);
   const Size threads = plan.kernel.cost() / kCostPerThread;
   const Size wanted_tasks = threads < 2 ? 1 : kEnoughTasks;
   const bool has_one_pass = plan.passes.size() == 1;

@@ -15,6 +15,8 @@ struct CpuPlan {
     unsigned lanes = 1;
     // The last two loops are a square of `lanes`, so that loads across them can be transposed.
     bool is_tiled = false;
+    // What the next row will load, to be fetched while this pass works in the cache.
+    std::vector<partition::Instruction> prefetches;
   };
 
   partition::KernelPlan kernel;

@@ -86,6 +86,18 @@ void CpuVectors::store(Value* vector, Value* address, int64_t stride, Lanes lane
   }
 }
 
+void CpuVectors::prefetch(llvm::Type* element, Value* address, Lanes lanes) {
+  constexpr uint64_t kCacheLine = 64;
+  Value* for_reading = b_.getInt32(0);
+  Value* into_second_level = b_.getInt32(2);
+  Value* as_data = b_.getInt32(1);
+  for (uint64_t byte = 0; byte < lanes.active * align_of(element).value(); byte += kCacheLine) {
+    b_.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+        {b_.CreatePtrAdd(address, b_.getInt64(byte)), for_reading, into_second_level, as_data});
+  }
+}
+
 std::vector<Value*> CpuVectors::transpose(std::vector<Value*> rows) {
   // Interleaving each row with the one half way on, log2(n) times over, is a transpose.
   const size_t count = rows.size();

@@ -31,6 +31,8 @@ class CpuVectors {
   void store(llvm::Value* vector, llvm::Value* address, int64_t stride, Lanes lanes);
   llvm::Value* gather(llvm::Type* element, llvm::Value* address, llvm::Value* offsets, Lanes lanes);
 
+  void prefetch(llvm::Type* element, llvm::Value* address, Lanes lanes);
+
   // Of as many vectors as each has lanes, which is a power of two.
   std::vector<llvm::Value*> transpose(std::vector<llvm::Value*> rows);
 

@@ -1,5 +1,7 @@
 #include "codegen/element_emitter.h"
 
+#include <llvm/IR/PatternMatch.h>
+
 #include <bit>
 #include <cmath>
 #include <stdexcept>
@@ -14,12 +16,29 @@ using ir::Primitive;
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
+constexpr uint64_t kHighHalf = 0xffff0000;
+
 llvm::Type* shaped_like(Value* like, llvm::Type* element) {
   return like->getType()->getWithNewType(element);
 }
 
 Value* integer(Value* like, int64_t value) {
   return llvm::ConstantInt::get(like->getType(), value, true, true);
+}
+
+// Whether a NaN here has nothing in its low 16 bits. Arithmetic hands on an operand's NaN, or makes
+// the default one.
+bool has_short_nans(Value* value, int depth = 0) {
+  using namespace llvm::PatternMatch;
+  constexpr int kDeepest = 3;
+  if (match(value, m_NonNaN()) || match(value, m_BitCast(m_Shl(m_Value(), m_SpecificInt(16)))) ||
+      match(value, m_BitCast(m_And(m_Value(), m_SpecificInt(kHighHalf))))) {
+    return true;
+  }
+  const auto* arithmetic = llvm::dyn_cast<llvm::BinaryOperator>(value);
+  return arithmetic != nullptr && depth < kDeepest &&
+         has_short_nans(arithmetic->getOperand(0), depth + 1) &&
+         has_short_nans(arithmetic->getOperand(1), depth + 1);
 }
 
 }  // namespace
@@ -87,7 +106,8 @@ Value* ElementEmitter::round_to_half(Value* value, DType dtype) {
   Value* bits = b_.CreateBitCast(value, shaped_like(value, b_.getInt32Ty()));
   Value* is_odd = b_.CreateAnd(b_.CreateLShr(bits, 16), 1);
   Value* rounded = b_.CreateAdd(b_.CreateAdd(bits, integer(bits, 0x7fff)), is_odd);
-  Value* truncated = b_.CreateBitCast(b_.CreateAnd(rounded, 0xffff0000), value->getType());
+  Value* truncated = b_.CreateBitCast(b_.CreateAnd(rounded, kHighHalf), value->getType());
+  if (has_short_nans(value)) return truncated;
   return b_.CreateSelect(b_.CreateFCmpORD(value, value), truncated,
                          llvm::ConstantFP::getNaN(value->getType()));
 }

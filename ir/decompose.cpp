@@ -51,7 +51,11 @@ bool has_fixed_geometry(const Graph::Node& node, const GraphValues& values) {
 class Decomposer {
  public:
   Decomposer(const Graph& graph, const GraphValues& values, DType default_float)
-      : graph_(graph), values_(values), default_float_(default_float), contents_(values.size()) {}
+      : graph_(graph),
+        values_(values),
+        default_float_(default_float),
+        contents_(values.size()),
+        is_shared_(values.size()) {}
 
   PrimitiveGraph run() && {
     for (GraphValue input = 0; input < graph_.inputs.size(); ++input) add_input(input);
@@ -59,8 +63,7 @@ class Decomposer {
     for (const GraphValue output : graph_.outputs) {
       result_.final_contents.push_back(contents_[values_[output].root]);
     }
-    for (const GraphValue input : written_inputs_)
-      result_.final_contents.push_back(contents_[input]);
+    for (const GraphValue root : pending_writes_) result_.final_contents.push_back(contents_[root]);
     result_.number_ranges.assign(number_ranges_.begin(), number_ranges_.end());
     return std::move(result_);
   }
@@ -68,6 +71,7 @@ class Decomposer {
  private:
   void add_input(GraphValue input) {
     add_memory(input, {});
+    is_shared_[input] = true;
     if (const auto* kind = std::get_if<NumberKind>(&graph_.inputs[input])) {
       result_.nodes.back().dtype = *kind == NumberKind::kInt ? DType::kInt64 : DType::kFloat64;
     }
@@ -87,16 +91,14 @@ class Decomposer {
     const Graph::Node& node = graph_.nodes[index];
     const Call& call = node.call;
     builder_.set_origin(index);
-    if (is_view_call(call) && !call.is_opaque && !call.is_random && !call.may_raise) {
+    // A tensor that only lends a view its sizes can be stood in for, but only on the CPU.
+    const bool can_wait = node.operands.size() == 1 || has_readable_operands(node);
+    if (is_view_call(call) && can_wait && !call.is_opaque && !call.is_random && !call.may_raise) {
       builder_.append({.kind = NodeKind::kViewCall});
     } else if (!try_rule(node, values_.first_result(index))) {
       add_call(node, values_.first_result(index));
     }
     is_committed_ |= values_.is_irreversible(node);
-    for (const uint32_t position : call.writes) {
-      const GraphValue written = node.operands[position];
-      if (values_.is_input_memory(written)) written_inputs_.insert(values_[written].root);
-    }
   }
 
   void add_call(const Graph::Node& node, GraphValue first_result) {
@@ -106,7 +108,12 @@ class Decomposer {
     }
     // If it raises or looks around, earlier writes must have happened.
     if (node.call.is_opaque || node.call.may_raise) {
-      for (const GraphValue input : written_inputs_) call.operands.push_back({contents_[input]});
+      for (const GraphValue root : pending_writes_) call.operands.push_back({contents_[root]});
+      pending_writes_.clear();
+    }
+    if (node.call.is_opaque) {
+      for (const GraphValue operand : node.operands) is_shared_[values_[operand].root] = true;
+      std::fill_n(is_shared_.begin() + first_result, node.call.results.size(), true);
     }
     const View made = builder_.append(std::move(call)).view();
     for (const uint32_t position : node.call.writes) {
@@ -117,9 +124,11 @@ class Decomposer {
     }
   }
 
-  [[nodiscard]] bool is_readable(GraphValue value) const {
-    const ValueFacts& facts = values_[value];
-    return facts.type == nullptr || (is_computable(*facts.type) && !facts.is_reinterpreted);
+  [[nodiscard]] bool has_readable_operands(const Graph::Node& node) const {
+    return std::ranges::all_of(node.operands, [&](GraphValue operand) {
+      const ValueFacts& facts = values_[operand];
+      return facts.type == nullptr || (is_computable(*facts.type) && !facts.is_reinterpreted);
+    });
   }
 
   // Eager's result depends on its loop order if a write meets other elements that it reads.
@@ -150,8 +159,7 @@ class Decomposer {
                      : !result.alias && !result.type->requires_grad);
     };
     return !call.is_opaque && !call.is_random && !call.results.empty() &&
-           std::ranges::all_of(call.results, is_plain) &&
-           std::ranges::all_of(node.operands, [&](GraphValue v) { return is_readable(v); }) &&
+           std::ranges::all_of(call.results, is_plain) && has_readable_operands(node) &&
            (!writes || is_plain_write(node));
   }
 
@@ -190,7 +198,9 @@ class Decomposer {
     number_ranges_.insert(operation.number_ranges().begin(), operation.number_ranges().end());
     for (size_t i = 0; i < results.size(); ++i) store(first_result + i, results[i]);
     if (!node.call.writes.empty()) {
-      builder_.append({.kind = NodeKind::kVersionBump, .storage = values_[first_result].root});
+      builder_.append({.kind = NodeKind::kVersionBump});
+      if (const GraphValue root = values_[first_result].root; is_shared_[root])
+        pending_writes_.insert(root);
     }
     return true;
   }
@@ -273,7 +283,9 @@ class Decomposer {
   PrimitiveGraph result_;
   ExprBuilder builder_{result_};
   std::vector<NodeId> contents_;  // by root
-  std::set<GraphValue> written_inputs_;
+  // By root: others can see it. It is an input, or autograd or another library may have kept it.
+  std::vector<bool> is_shared_;
+  std::set<GraphValue> pending_writes_;  // to shared roots, that no call has made happen yet
   std::set<NumberRange> number_ranges_;
   NodeId first_new_node_ = 0;  // of the rule at work
   bool is_committed_ = false;

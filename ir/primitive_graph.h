@@ -70,7 +70,7 @@ struct NumberRange {
 // Holds only while no written input overlaps another input, and all numbers are in range.
 struct PrimitiveGraph {
   std::vector<PrimitiveNode> nodes;
-  std::vector<NodeId> final_contents;  // of outputs and written inputs
+  std::vector<NodeId> final_contents;  // of outputs, and of written memory that others can see
   std::vector<NumberRange> number_ranges;
 };
 

@@ -10,7 +10,7 @@ namespace framejit::partition {
 
 struct FusedKernel {
   KernelPlan plan;
-  std::vector<BufferId> arguments;
+  std::vector<KernelArgument> arguments;
   std::vector<uint32_t> origins;  // graph nodes
   bool writes_input = false;
 };

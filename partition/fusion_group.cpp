@@ -240,22 +240,35 @@ Size FusionGroup::move_to_scratch(BufferId buffer, Size most_elements) {
   }
   const auto extent = row_extent(accesses, depth);
   if (!extent || extent->second - extent->first >= most_elements) return 0;
-  const auto localize = [&](Index& index) {
-    index.offset -= extent->first;
-    std::fill_n(index.strides.begin(), depth, 0);
-  };
-  for (LoopNest& pass : passes_) {
-    for (Instruction& load : pass.body) {
-      if (load.is_load() && load.buffer == buffer) localize(load.index);
-    }
-    for (Store& store : pass.stores) {
-      if (store.kind != StoreKind::kCheck && store.buffer == buffer) localize(store.index);
-    }
+  for (Index* index : indices_into(buffer)) {
+    index->offset -= extent->first;
+    std::fill_n(index->strides.begin(), depth, 0);
   }
   return extent->second - extent->first + 1;
 }
 
-FusionGroup::Finished FusionGroup::finish(const std::function<bool(BufferId)>& is_private) && {
+std::vector<Index*> FusionGroup::indices_into(BufferId buffer) {
+  std::vector<Index*> indices;
+  for (LoopNest& pass : passes_) {
+    for (Instruction& load : pass.body) {
+      if (load.is_load() && load.buffer == buffer) indices.push_back(&load.index);
+    }
+    for (Store& store : pass.stores) {
+      if (store.kind != StoreKind::kCheck && store.buffer == buffer)
+        indices.push_back(&store.index);
+    }
+  }
+  return indices;
+}
+
+Size FusionGroup::remove_common_offset(BufferId buffer) {
+  const std::vector<Index*> indices = indices_into(buffer);
+  const Size common = (*std::ranges::min_element(indices, {}, &Index::offset))->offset;
+  for (Index* index : indices) index->offset -= common;
+  return common;
+}
+
+void FusionGroup::remove_dead_stores(const std::function<bool(BufferId)>& is_private) {
   std::set<BufferId> loaded;
   for (LoopNest& pass : passes_ | std::views::reverse) {
     std::erase_if(pass.stores, [&](const Store& store) {
@@ -268,6 +281,10 @@ FusionGroup::Finished FusionGroup::finish(const std::function<bool(BufferId)>& i
     }
   }
   std::erase_if(passes_, [](const LoopNest& pass) { return pass.stores.empty(); });
+}
+
+FusionGroup::Finished FusionGroup::finish(const std::function<bool(BufferId)>& is_private) && {
+  remove_dead_stores(is_private);
 
   // Buffers are numbered in order of use, so that equal kernels have equal plans.
   std::vector<std::pair<BufferId, KernelPlan::Buffer>> used;
@@ -295,7 +312,9 @@ FusionGroup::Finished FusionGroup::finish(const std::function<bool(BufferId)>& i
   for (const auto& [id, buffer] : used) {
     renumbered[id] = static_cast<BufferId>(finished.plan.buffers.size());
     finished.plan.buffers.push_back(buffer);
-    if (buffer.scratch_size == 0) finished.arguments.push_back(id);
+    if (buffer.scratch_size == 0) {
+      finished.arguments.push_back({id, remove_common_offset(id) * byte_size(buffer.dtype)});
+    }
   }
   finished.plan.row_depth = passes_.size() > 1 ? depth_of(passes_.front(), rows_) : 0;
   for (LoopNest& pass : passes_) {

@@ -25,14 +25,17 @@ class FusionGroup {
   // nothing outside the group uses them, become registers or scratch where they can.
   struct Finished {
     KernelPlan plan;
-    std::vector<BufferId> arguments;
+    std::vector<KernelArgument> arguments;
   };
   Finished finish(const std::function<bool(BufferId)>& is_private) &&;
 
  private:
   bool try_join_last_pass(const LoopNest& nest);
   bool try_add_pass(const LoopNest& nest);
+  void remove_dead_stores(const std::function<bool(BufferId)>& is_private);
+  [[nodiscard]] std::vector<Index*> indices_into(BufferId buffer);
   [[nodiscard]] Size move_to_scratch(BufferId buffer, Size most_elements);
+  [[nodiscard]] Size remove_common_offset(BufferId buffer);
 
   std::vector<LoopNest> passes_;
   Size rows_ = 1;

@@ -23,6 +23,13 @@ struct KernelPlan {
   [[nodiscard]] Size cost() const;
 };
 
+// The memory that a launch gives a kernel. Kernels that differ only in where they start in their
+// buffers, as in an unrolled loop over slices, thus have one plan.
+struct KernelArgument {
+  BufferId buffer = 0;
+  Size byte_offset = 0;
+};
+
 // Equal text means an equal kernel.
 std::string print(const KernelPlan& plan);
 

@@ -103,6 +103,9 @@ class Scheduler {
       const ir::PrimitiveNode& node = primitives_.nodes[*id];
       if (node.kind == NodeKind::kCall ||
           (node.kind == NodeKind::kViewCall && is_view_dispatched(node.origin))) {
+        if (graph_.nodes[node.origin].call.is_opaque) {
+          for (const GraphValue result : results_of(node.origin)) need(result, Need::kIdentity);
+        }
         for (const GraphValue operand : graph_.nodes[node.origin].operands) {
           // An operand that only lends its sizes, as in `view_as`, must exist too.
           placement_.is_exposed[values_[operand].root] = true;
@@ -137,7 +140,7 @@ class Scheduler {
 
   void add_kernel(FusedKernel kernel) {
     std::vector<GraphValue> used;
-    for (const BufferId buffer : kernel.arguments) {
+    for (const auto [buffer, offset] : kernel.arguments) {
       if (is_tensor_memory(buffer)) used.push_back(buffer);
     }
     const bool commits = kernel.writes_input;
@@ -188,7 +191,7 @@ class Scheduler {
     for (size_t step = 0; step < schedule_.steps.size(); ++step) {
       const auto* kernel = std::get_if<FusedKernel>(&schedule_.steps[step].action);
       if (kernel == nullptr) continue;
-      for (const BufferId buffer : kernel->arguments) {
+      for (const auto [buffer, offset] : kernel->arguments) {
         if (is_tensor_memory(buffer)) continue;
         const auto [entry, is_new] = request_of.try_emplace(buffer, requests.size());
         if (is_new) requests.push_back({byte_count(buffer), step});

@@ -58,7 +58,7 @@ struct Binding {
 
 struct Launch {
   codegen::CpuKernel kernel;
-  std::vector<uint32_t> arguments;
+  std::vector<codegen::CpuKernel::Argument> arguments;
 
   void operator()(Frame& frame) const {
     const bool failed =
@@ -216,7 +216,7 @@ class ProgramBuilder {
         aliased_roots_.insert(values_[alias->value].root);
       } else if (const auto* kernel = std::get_if<partition::FusedKernel>(&step.action)) {
         plans.push_back(&kernel->plan);
-        for (const partition::BufferId buffer : kernel->arguments) {
+        for (const auto [buffer, offset] : kernel->arguments) {
           addresses_.try_emplace(buffer, addresses_.size());
         }
       }
@@ -252,8 +252,9 @@ class ProgramBuilder {
 
   Launch prepare(const partition::FusedKernel& kernel) {
     Launch launch{std::move(kernels_[program_.kernel_count++])};
-    for (const partition::BufferId buffer : kernel.arguments)
-      launch.arguments.push_back(addresses_.at(buffer));
+    for (const auto [buffer, offset] : kernel.arguments) {
+      launch.arguments.push_back({addresses_.at(buffer), offset});
+    }
     kernel_cost_ += kernel.plan.cost();
     return launch;
   }

@@ -9,8 +9,11 @@ namespace {
 
 using enum Primitive;
 
-// Multiply-adds up to which a generated product beats a call to BLAS.
-constexpr Size kSmallProduct = 1 << 15;
+// Multiply-adds up to which a generated product beats a call to BLAS. With few rows BLAS has no
+// reuse to exploit either, and a product that is larger still is a matter of reading the weights.
+constexpr Size kSmallProduct = 1 << 16;
+constexpr Size kSkinnyProduct = 1 << 22;
+constexpr Size kSkinnyRows = 4;
 
 // Where an overload names its dimensions. Those that reduce everything have no such argument.
 constexpr size_t kEverything = 9;
@@ -111,7 +114,10 @@ Expr matrix_product(const Expr& left, const Expr& right) {
   const Expr columns =
       right.transpose(right.rank() - 2, right.rank() - 1).unsqueeze(right.rank() - 2);
   const Shape terms = broadcast_sizes(rows.sizes(), columns.sizes());
-  require(element_count(terms) <= kSmallProduct);
+  const bool is_skinny = !is_half(left.dtype()) && left.size(left.rank() - 2) <= kSkinnyRows &&
+                         element_count(terms) <= kSkinnyRows * element_count(right.sizes()) &&
+                         left.stride(left.rank() - 1) == 1;
+  require(element_count(terms) <= (is_skinny ? kSkinnyProduct : kSmallProduct));
   const Expr total =
       sum(rows.widened() * columns.widened(), only_dim(terms.size() - 1, terms.size()));
   return total.reshape(Shape(terms.begin(), terms.end() - 1));

@@ -1,0 +1,131 @@
+#include "guards/tensors.h"
+
+#include <ATen/PythonTorchFunctionTLS.h>
+#include <ATen/SavedTensorHooks.h>
+#include <ATen/core/Tensor.h>
+#include <c10/core/AutogradState.h>
+#include <c10/core/DefaultDtype.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include <algorithm>
+
+// Declared here because their headers bring in pybind11 and most of ATen.
+extern "C++" {
+TORCH_API extern PyObject* THPVariableClass;
+TORCH_API extern PyObject* ParameterClass;
+TORCH_API PyObject* THPVariable_Wrap(at::TensorBase&& var);
+}
+namespace at::autocast {
+TORCH_API at::ScalarType get_autocast_dtype(at::DeviceType device_type);
+}
+
+namespace framejit::guards {
+namespace {
+
+using c10::DispatchKey;
+using c10::DispatchKeySet;
+using TorchFunction = at::impl::PythonTorchFunctionTLS;
+
+// The recorder's own key comes and goes around calls.
+constexpr DispatchKeySet kRecorderKey(DispatchKey::TESTING_ONLY_GenericMode);
+
+bool has_only_plain_keys(const at::Tensor& tensor) {
+  const auto backend = tensor.key_set().highestBackendKey();
+  const DispatchKeySet plain = DispatchKeySet(DispatchKey::Dense) | DispatchKeySet(backend) |
+                               c10::getAutogradRelatedKeySetFromBackend(backend) |
+                               c10::getAutocastRelatedKeySetFromBackend(backend);
+  return (tensor.key_set().raw_repr() & ~plain.raw_repr()) == 0;
+}
+
+bool is_dual(const at::Tensor& tensor) {
+  const c10::TensorImpl* impl = tensor.unsafeGetTensorImpl();
+  return impl->autograd_meta() != nullptr && impl->_fw_grad(0, tensor).defined();
+}
+
+bool is_same_shape(c10::IntArrayRef actual, const ir::Shape& expected) {
+  if (actual.size() != expected.size()) return false;
+  for (size_t dim = 0; dim < expected.size(); ++dim) {  // Shorter than a call of memcmp.
+    if (actual[dim] != expected[dim]) return false;
+  }
+  return true;
+}
+
+bool autocasts(DispatchKeySet excluded) { return !excluded.has_all(c10::autocast_dispatch_keyset); }
+
+}  // namespace
+
+bool is_tensor(PyObject* object) {
+  return PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(THPVariableClass)) != 0;
+}
+
+bool is_exact_tensor(PyObject* object) {
+  const auto* type = reinterpret_cast<PyObject*>(Py_TYPE(object));
+  return type == THPVariableClass || type == ParameterClass;
+}
+
+bool is_leaf(PyObject* tensor) { return unwrap(tensor).is_leaf(); }
+
+PyObject* wrap(at::Tensor&& tensor) { return THPVariable_Wrap(std::move(tensor)); }
+
+std::optional<ir::TensorGuard> describe(const at::Tensor& tensor) {
+  if (!tensor.defined() || !has_only_plain_keys(tensor) || is_dual(tensor)) return std::nullopt;
+  if (tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides() || !tensor.has_storage()) {
+    return std::nullopt;
+  }
+  const c10::Device device = tensor.device();
+  return ir::TensorGuard{{static_cast<ir::DType>(tensor.scalar_type()),
+                          {static_cast<ir::DeviceKind>(device.type()), device.index()},
+                          tensor.sizes().vec(),
+                          tensor.strides().vec(),
+                          tensor.requires_grad()},
+                         tensor.key_set().raw_repr()};
+}
+
+bool matches(PyObject* tensor, const ir::TensorGuard* guard) {
+  const c10::TensorImpl* impl = unwrap(tensor).unsafeGetTensorImpl();
+  const ir::TensorType& type = guard->type;
+  return impl->key_set().raw_repr() == guard->dispatch_keys &&
+         impl->dtype() == static_cast<c10::ScalarType>(type.dtype) &&
+         impl->device().index() == type.device.index && !impl->has_symbolic_sizes_strides() &&
+         is_same_shape(impl->sizes(), type.sizes) && is_same_shape(impl->strides(), type.strides) &&
+         impl->requires_grad() == type.requires_grad && !is_dual(unwrap(tensor));
+}
+
+ir::ThreadState thread_state() {
+  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+  const c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
+  uint64_t modes = 0;
+  const auto add = [&](auto setting) { modes = (modes << 8U) | static_cast<uint8_t>(setting); };
+  add(autograd.get_grad_mode());
+  add(autograd.get_inference_mode());
+  add(has_saved_tensor_hooks());
+  add(TorchFunction::get_disabled_state());
+  add(TorchFunction::stack_len() > 0);
+  add(c10::get_default_dtype_as_scalartype());
+  if (autocasts(keys.excluded_)) {
+    add(at::autocast::get_autocast_dtype(at::kCPU));
+    add(at::autocast::get_autocast_dtype(at::kCUDA));
+  }
+  return {(keys.included_ - kRecorderKey).raw_repr(), (keys.excluded_ - kRecorderKey).raw_repr(),
+          modes};
+}
+
+bool is_thread_state(const ir::ThreadState* expected) { return thread_state() == *expected; }
+
+bool operators_are_plain() {
+  const DispatchKeySet included = c10::impl::tls_local_dispatch_key_set().included_;
+  return (included - c10::default_included_set - kRecorderKey).empty() &&
+         !at::impl::torch_function_mode_enabled();
+}
+
+bool subclasses_intercept_calls() {
+  return TorchFunction::get_disabled_state() == at::impl::ENABLED;
+}
+
+bool has_saved_tensor_hooks() {
+  return !at::SavedTensorDefaultHooks::get_tls_state().stack.empty();
+}
+
+bool is_autocasting() { return autocasts(c10::impl::tls_local_dispatch_key_set().excluded_); }
+
+}  // namespace framejit::guards

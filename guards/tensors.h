@@ -1,0 +1,40 @@
+// What a trace assumes about tensors and about torch's per-thread state.
+#pragma once
+
+#include <Python.h>
+
+#include <optional>
+
+#include "ir/trace.h"
+
+namespace at {
+class Tensor;
+}
+
+namespace framejit::guards {
+
+bool is_tensor(PyObject* object);
+// Of class Tensor or Parameter, which torch's bindings treat alike.
+bool is_exact_tensor(PyObject* object);
+
+bool is_leaf(PyObject* tensor);
+
+inline const at::Tensor& unwrap(PyObject* tensor) {
+  return *reinterpret_cast<const at::Tensor*>(tensor + 1);  // It follows the object's header.
+}
+PyObject* wrap(at::Tensor&& tensor);
+
+// Empty for a tensor that is more than strided memory: sparse, nested, conjugated, dual and so on.
+std::optional<ir::TensorGuard> describe(const at::Tensor& tensor);
+bool matches(PyObject* tensor, const ir::TensorGuard* guard);
+
+ir::ThreadState thread_state();
+bool is_thread_state(const ir::ThreadState* expected);
+
+// Whether an operator means just what its name says: no mode, transform or tracer is active.
+bool operators_are_plain();
+bool subclasses_intercept_calls();
+bool has_saved_tensor_hooks();
+bool is_autocasting();
+
+}  // namespace framejit::guards

@@ -1,1 +1,72 @@
 # Defines framejit_trace_ir (no Python, torch or LLVM) and the extension, _C.
+add_library(
+  framejit_trace_ir STATIC
+  guards/describe.cpp
+  ir/dead_code.cpp
+  ir/escape.cpp
+  ir/trace_text.cpp
+  ir/trace_verifier.cpp
+  partition/segments.cpp
+  runtime/register_plan.cpp)
+target_link_libraries(framejit_trace_ir PUBLIC framejit_ir)
+
+Python_add_library(
+  _C MODULE WITH_SOABI
+  codegen/glue.cpp
+  guards/objects.cpp
+  guards/tensors.cpp
+  runtime/callables.cpp
+  runtime/graph_step.cpp
+  runtime/host_steps.cpp
+  runtime/lowering.cpp
+  runtime/module.cpp
+  runtime/program.cpp
+  runtime/report.cpp
+  runtime/trace_cache.cpp
+  tracer/arguments.cpp
+  tracer/attributes.cpp
+  tracer/builder.cpp
+  tracer/builtins.cpp
+  tracer/calls.cpp
+  tracer/construction.cpp
+  tracer/cpython/bytecode.cpp
+  tracer/cpython/frames.cpp
+  tracer/cpython/internals.c
+  tracer/descriptors.cpp
+  tracer/dicts.cpp
+  tracer/dispatch_observer.cpp
+  tracer/evaluate_containers.cpp
+  tracer/evaluate_exceptions.cpp
+  tracer/evaluate_variables.cpp
+  tracer/evaluator.cpp
+  tracer/exceptions.cpp
+  tracer/folding.cpp
+  tracer/frame_stack.cpp
+  tracer/generators.cpp
+  tracer/heap.cpp
+  tracer/heap_tables.cpp
+  tracer/inlining.cpp
+  tracer/iterators.cpp
+  tracer/known.cpp
+  tracer/natives.cpp
+  tracer/operator_capture.cpp
+  tracer/operator_traits.cpp
+  tracer/operators.cpp
+  tracer/recording.cpp
+  tracer/residual.cpp
+  tracer/rules.cpp
+  tracer/sequences.cpp
+  tracer/tensor_calls.cpp)
+# GCC sees uninitialised reads in the constructor of c10::SmallVector.
+set_source_files_properties(runtime/graph_step.cpp runtime/program.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+target_link_libraries(_C PRIVATE framejit_trace_ir framejit_graphs
+                                 ${TORCH_ROOT}/lib/libtorch_python.so)
+# LLVM's symbols must stay hidden: another copy in the process would clash with them.
+target_link_options(_C PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+
+if(NOT SKBUILD)
+  set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+                                      ${PROJECT_SOURCE_DIR}/python/framejit)
+endif()
+install(TARGETS _C DESTINATION framejit)

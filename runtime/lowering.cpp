@@ -1,0 +1,289 @@
+// Turns a recording into a Program.
+#include <cstddef>
+
+#include "guards/objects.h"
+#include "guards/tensors.h"
+#include "runtime/program.h"
+#include "runtime/register_plan.h"
+#include "runtime/settings.h"
+#include "tracer/cpython/bytecode.h"
+#include "tracer/cpython/internals.h"
+#include "tracer/cpython/layout.h"
+
+namespace framejit::runtime {
+namespace {
+
+using codegen::GlueOperand;
+using codegen::GlueStep;
+using ir::Op;
+using ir::ValueId;
+using Action = GlueStep::Action;
+using Test = GlueStep::Test;
+
+static_assert(offsetof(PyDictObject, ma_used) == offsetof(PyVarObject, ob_size),
+              "one guard serves for the sizes of dicts, lists and tuples");
+
+bool survives_countdown() {
+  return test_mode.guards_until_exit == 0 || --test_mode.guards_until_exit != 0;
+}
+
+template <class Function>
+GlueStep check(Function* function, std::vector<GlueOperand> operands) {
+  return {Action::kCallCheck,
+          std::move(operands),
+          {},
+          reinterpret_cast<const void*>(function),
+          Test::kNotEqual};
+}
+
+template <class Function>
+GlueStep load_with(Function* function, std::vector<GlueOperand> operands) {
+  return {Action::kCall,
+          std::move(operands),
+          {},
+          reinterpret_cast<const void*>(function),
+          Test::kNotEqual};
+}
+
+template <class Step>
+GlueStep call_step(bool (*function)(const Step*, Registers), const Step& step) {
+  return check(function, {GlueOperand::pointer(&step), GlueOperand::register_file()});
+}
+
+class Lowering {
+ public:
+  Lowering(const tracer::Recording& recording, const CompiledGraph::Options& options,
+           Program& program)
+      : recording_(recording),
+        trace_(recording.trace),
+        options_(options),
+        program_(program),
+        schedule_(partition::schedule(trace_)),
+        plan_(plan_registers(trace_, schedule_)) {}
+
+  void run() {
+    for (size_t index = 0; index < schedule_.segments.size(); ++index) lower_segment(index);
+    for (const partition::Exit& exit : schedule_.exits) {
+      Program::Exit& lowered = program_.exits.emplace_back();
+      for (const ValueId id : exit.recipe) lowered.recipe.push_back(application(id));
+      lowered.snapshot = snapshot_at(exit.marker);
+    }
+    program_.owned_count = plan_.owned_count;
+    program_.running_count = plan_.running_count;
+    program_.exiting_count = plan_.exiting_count;
+    program_.registers = plan_.registers;
+    program_.glue = std::make_unique<codegen::Glue>(steps_);
+  }
+
+ private:
+  [[nodiscard]] bool is_owned(ValueId id) const {
+    return plan_.registers[id] >= 0 && plan_.registers[id] < plan_.owned_count;
+  }
+
+  [[nodiscard]] Slot slot(ValueId id) const {
+    if (id == ir::kNoValue) return {};
+    const Op op = trace_[id].op;
+    if (op == Op::kConstant || op == Op::kClassAttribute) {
+      return {-1, recording_.constants[trace_[id].immediate]};
+    }
+    return {plan_.registers[id]};
+  }
+
+  [[nodiscard]] GlueOperand operand(ValueId id) const {
+    const Slot place = slot(id);
+    return place.index < 0 ? GlueOperand::pointer(place.constant)
+                           : GlueOperand::in_register(place.index);
+  }
+
+  [[nodiscard]] ir::BasicSnapshot<Slot> snapshot_at(ValueId marker) const {
+    return trace_.snapshots[trace_[marker].immediate].transform(
+        [&](ValueId id) { return slot(id); });
+  }
+
+  [[nodiscard]] Application application(ValueId id) const {
+    const ir::Instruction& instruction = trace_[id];
+    Application result{instruction.op, {}, nullptr, plan_.registers[id]};
+    for (const ValueId each : instruction.operands) result.operands.push_back(slot(each));
+    if (ir::info(instruction.op).immediate == ir::Immediate::kKeywords &&
+        instruction.immediate != 0) {
+      result.keywords = recording_.constants[instruction.immediate - 1];
+    }
+    return result;
+  }
+
+  const Application& stored_application(ValueId id) {
+    return program_.applications.emplace_back(application(id));
+  }
+
+  void add(GlueStep step, const StopSite& site) {
+    steps_.push_back(std::move(step));
+    program_.stop_sites.push_back(site);
+  }
+
+  void lower_segment(size_t index) {
+    const partition::Segment& segment = schedule_.segments[index];
+    for (const ValueId id : segment.guards) {
+      lower_guard(id, {index == 0 ? Stop::kEntryGuard : Stop::kGuard, id, segment.guard_exit});
+    }
+    for (const partition::GraphPart& part : segment.parts) lower_part(part);
+    program_.graph_count += segment.parts.empty() ? 0 : 1;
+    for (const ValueId id : segment.effects) {
+      add(call_step(run_effect, stored_application(id)), {Stop::kEffect, id});
+    }
+    if (segment.terminator) lower_terminator(*segment.terminator, segment.terminator_exit);
+    if (!plan_.dead_after_segment[index].empty()) {
+      add(call_step(release_registers,
+                    program_.release_lists.emplace_back(plan_.dead_after_segment[index])),
+          {});
+    }
+  }
+
+  void lower_guard(ValueId id, const StopSite& site) {
+    const Op op = trace_[id].op;
+    if (op == Op::kClassAttribute && !is_owned(id)) return;
+    if (test_mode.counts_guards && ir::info(op).effect == ir::Effect::kGuard) {
+      add(check(survives_countdown, {}), site);
+    }
+    GlueStep step = guard_step(id);
+    if (step.action != Action::kCallCheck) {
+      step.result = plan_.registers[id];
+      step.takes_reference = is_owned(id);
+    }
+    add(std::move(step), site);
+  }
+
+  GlueStep guard_step(ValueId id) {
+    const ir::Instruction& instruction = trace_[id];
+    const int64_t number = instruction.immediate;
+    const auto nth = [&](size_t position) { return operand(instruction.operands[position]); };
+    const auto read = [&](std::vector<int64_t> path, Test test = Test::kNone,
+                          GlueOperand expected = {}) {
+      return GlueStep{Action::kRead, {nth(0)}, std::move(path), nullptr, test, expected};
+    };
+    const auto version_is = [&](std::vector<int64_t> path) {
+      path.push_back(offsetof(PyTypeObject, tp_version_tag));
+      return GlueStep{Action::kRead32, {nth(0)},     std::move(path),
+                      nullptr,         Test::kEqual, GlueOperand::number(number)};
+    };
+    switch (instruction.op) {
+      case Op::kClassAttribute:
+        return {Action::kRead, {operand(id)}};
+      case Op::kLoadItem:
+        return read({offsetof(PyListObject, ob_item), number * int64_t{sizeof(PyObject*)}});
+      case Op::kLoadPointer:
+        return read({number});
+      case Op::kLoadField:
+        return read({number}, Test::kNotEqual);
+      case Op::kGuardNull:
+        return read({number}, Test::kEqual);
+      case Op::kGuardIs:
+        return read({}, Test::kEqual, nth(1));
+      case Op::kGuardIsNot:
+        return read({}, Test::kNotEqual, nth(1));
+      case Op::kGuardSize:
+        return read({offsetof(PyVarObject, ob_size)}, Test::kEqual, GlueOperand::number(number));
+      case Op::kGuardType:
+        return version_is({cpython::kType});
+      case Op::kGuardClass:
+        return version_is({});
+      case Op::kLoadDict:
+        return load_with(fj_instance_dict, {nth(0), GlueOperand::number(1)});
+      case Op::kLookup:
+      case Op::kGuardAbsent: {
+        GlueStep step = lookup(nth(0), instruction.operands[1]);
+        if (instruction.op == Op::kGuardAbsent) step.test = Test::kEqual;
+        return step;
+      }
+      case Op::kGuardNoAttribute:
+        return check(guards::lacks_attribute, {nth(0), nth(1), new_hint()});
+      case Op::kGuardEqual:
+        return check(guards::is_same_value, {nth(0), nth(1)});
+      case Op::kGuardTensor:
+        return check(guards::matches,
+                     {nth(0), GlueOperand::pointer(&trace_.tensor_guards[number])});
+      case Op::kGuardThreadState:
+        return check(guards::is_thread_state,
+                     {GlueOperand::pointer(&trace_.thread_states[number])});
+      case Op::kGuardDistinct:
+        return call_step(check_distinct, stored_application(id));
+      default:
+        return call_step(run_query, stored_application(id));
+    }
+  }
+
+  GlueOperand new_hint() { return GlueOperand::pointer(&program_.lookup_hints.emplace_back(0)); }
+
+  GlueStep lookup(GlueOperand dict, ValueId key) {
+    PyObject* constant = slot(key).constant;
+    if (constant == nullptr) return load_with(guards::lookup_by_identity, {dict, operand(key)});
+    const Py_hash_t hash = PyObject_Hash(constant);  // A string keeps it, as the lookup expects.
+    if (hash == -1) throw PythonError();
+    if (PyUnicode_CheckExact(constant))
+      return load_with(fj_lookup_string, {dict, operand(key), new_hint()});
+    return load_with(guards::lookup_hashed, {dict, operand(key), GlueOperand::number(hash)});
+  }
+
+  void lower_part(const partition::GraphPart& part) {
+    GraphStep& step = program_.graph_steps.emplace_back();
+    step.graph = compile_graph(part.graph, options_);
+    step.releases_gil = step.graph->is_long_running();
+    for (size_t index = 0; index < part.inputs.size(); ++index) {
+      step.inputs.push_back({slot(part.inputs[index])});
+      if (const auto* kind = std::get_if<ir::NumberKind>(&part.graph.inputs[index])) {
+        step.inputs.back().number = *kind;
+      }
+    }
+    for (const ValueId id : part.outputs) step.outputs.push_back(plan_.registers[id]);
+    add(call_step(run_graph, step), {Stop::kGraph, schedule_.exits[part.exit].marker, part.exit});
+  }
+
+  void lower_terminator(ValueId id, partition::ExitId exit) {
+    const ir::Instruction& instruction = trace_[id];
+    if (instruction.op == Op::kReturn) {
+      program_.result = slot(instruction.operands[0]);
+    } else if (instruction.op == Op::kHandOver) {
+      const GlueOperand zero = GlueOperand::number(0);
+      add({Action::kRead, {zero}, {}, nullptr, Test::kNotEqual, zero}, {Stop::kHandOver, id, exit});
+    } else {
+      add(call_step(run_residual, residual_step(id)), {Stop::kCall, id, exit});
+    }
+  }
+
+  const ResidualStep& residual_step(ValueId id) {
+    ResidualStep& step = program_.residual_steps.emplace_back();
+    step.expects_error = trace_[id].op == Op::kCallRaising;
+    step.call = application(id);
+    PyObject* keywords = step.call.operands[1].constant;
+    step.call.keywords = keywords == Py_None ? nullptr : keywords;
+    step.call.operands.erase(step.call.operands.begin() + 1);
+    const ir::BasicSnapshot<Slot> snapshot = snapshot_at(id);
+    for (const auto& frame : snapshot.frames) {
+      PyObject* code = frame.code.constant;
+      const int shown =
+          snapshot.shows_locals ? reinterpret_cast<PyCodeObject*>(code)->co_nlocalsplus : 0;
+      step.callers.push_back({frame.function,
+                              frame.handled,
+                              code,
+                              cpython::decode(code, frame.offset).position,
+                              {frame.slots.begin(), frame.slots.begin() + shown}});
+    }
+    return step;
+  }
+
+  const tracer::Recording& recording_;
+  const ir::Trace& trace_;
+  CompiledGraph::Options options_;
+  Program& program_;
+  partition::TraceSchedule schedule_;
+  RegisterPlan plan_;
+  std::vector<GlueStep> steps_;
+};
+
+}  // namespace
+
+void lower(const tracer::Recording& recording, const CompiledGraph::Options& options,
+           Program& program) {
+  Lowering(recording, options, program).run();
+}
+
+}  // namespace framejit::runtime

@@ -1,0 +1,103 @@
+// The extension module, framejit._C. Its interface is documented in _C.pyi.
+#include <array>
+
+#include "runtime/callables.h"
+#include "runtime/report.h"
+#include "runtime/settings.h"
+#include "tracer/natives.h"
+
+namespace framejit::runtime {
+namespace {
+
+constexpr auto kCounterNames = std::to_array<std::pair<const char*, int64_t Counters::*>>({
+    {"calls", &Counters::calls},
+    {"replays", &Counters::replays},
+    {"recordings", &Counters::recordings},
+    {"side_exits", &Counters::side_exits},
+    {"fallbacks", &Counters::fallbacks},
+    {"residual_calls", &Counters::residual_calls},
+    {"recorded_ops", &Counters::recorded_ops},
+    {"missed_ops", &Counters::missed_ops},
+    {"graphs", &Counters::graphs},
+    {"kernels", &Counters::kernels},
+});
+
+PyObject* stats(PyObject* /*module*/, PyObject* /*unused*/) {
+  return guarded([] {
+    PyRef dict = PyRef::check(PyDict_New());
+    for (const auto& [name, counter] : kCounterNames) {
+      const PyRef value = PyRef::check(PyLong_FromLongLong(counters.*counter));
+      if (PyDict_SetItemString(dict.get(), name, value.get()) < 0) throw PythonError();
+    }
+    return dict;
+  });
+}
+
+PyObject* reset(PyObject* /*module*/, PyObject* /*unused*/) {
+  return guarded([] {
+    TraceCache::clear_all();
+    counters = {};
+    return PyRef::borrow(Py_None);
+  });
+}
+
+PyObject* describe(PyObject* /*module*/, PyObject* compiled) {
+  const TraceCache* cache = cache_of(compiled);
+  return cache == nullptr ? nullptr : guarded([&] { return report(*cache); });
+}
+
+PyObject* set_test_mode(PyObject* /*module*/, PyObject* arguments, PyObject* keywords) {
+  static std::array<const char*, 4> names = {"strict", "forced_exits", "split", nullptr};
+  int strict = 0;
+  int forced_exits = 0;
+  int split = 0;
+  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "|$ppp", const_cast<char**>(names.data()),
+                                  &strict, &forced_exits, &split) == 0) {
+    return nullptr;
+  }
+  test_mode.is_strict = strict != 0;
+  test_mode.counts_guards = forced_exits != 0;
+  test_mode.splits_everywhere = split != 0;
+  Py_RETURN_NONE;
+}
+
+PyObject* force_exit(PyObject* /*module*/, PyObject* number) {
+  const size_t count = PyLong_AsSize_t(number);
+  if (PyErr_Occurred() != nullptr) return nullptr;
+  test_mode.guards_until_exit = static_cast<int64_t>(count);
+  test_mode.is_exit_armed = count != 0;
+  Py_RETURN_NONE;
+}
+
+PyObject* force_exit_pending(PyObject* /*module*/, PyObject* /*unused*/) {
+  return PyBool_FromLong(static_cast<long>(test_mode.guards_until_exit != 0));
+}
+
+PyRef create_module() {
+  static auto methods = std::to_array<PyMethodDef>({
+      {"stats", stats, METH_NOARGS},
+      {"reset", reset, METH_NOARGS},
+      {"describe", describe, METH_O},
+      {"set_test_mode", _PyCFunction_CAST(set_test_mode), METH_VARARGS | METH_KEYWORDS},
+      {"force_exit", force_exit, METH_O},
+      {"force_exit_pending", force_exit_pending, METH_NOARGS},
+      {},
+  });
+  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "framejit._C", nullptr, -1, methods.data()};
+  PyRef module = PyRef::check(PyModule_Create(&definition));
+  add_callable_types(module.get());
+  trace_error = PyRef::check(PyErr_NewException("framejit.TraceError", PyExc_RuntimeError, nullptr))
+                    .release();
+  const PyRef natives = PyRef::steal(tracer::create_natives_module());
+  if (PyModule_AddObjectRef(module.get(), "TraceError", trace_error) < 0 ||
+      PyModule_AddObjectRef(module.get(), "_natives", natives.get()) < 0) {
+    throw PythonError();
+  }
+  return module;
+}
+
+}  // namespace
+}  // namespace framejit::runtime
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier): CPython chooses the name.
+PyMODINIT_FUNC PyInit__C() { return framejit::runtime::guarded(framejit::runtime::create_module); }

@@ -1,0 +1,28 @@
+#include "tracer/arguments.h"
+
+namespace framejit::tracer {
+
+Arguments Arguments::after(const Values& leading) const {
+  Arguments result = *this;
+  result.values.insert(result.values.begin(), leading.begin(), leading.end());
+  return result;
+}
+
+Arguments Arguments::without_first() const {
+  return Arguments(Values(values.begin() + 1, values.end()), keywords);
+}
+
+void Arguments::expect(size_t least, size_t most) const {
+  if (positional() != size() || size() < least || size() > most) {
+    throw Decline{"these arguments are not modelled"};
+  }
+}
+
+PyRef Arguments::pass_to(PyObject* callee) const {
+  std::vector<PyObject*> objects;
+  objects.reserve(size());
+  for (const Value value : values) objects.push_back(value.object);
+  return PyRef::steal(PyObject_Vectorcall(callee, objects.data(), positional(), keywords));
+}
+
+}  // namespace framejit::tracer

@@ -1,0 +1,454 @@
+#include "tracer/builder.h"
+
+#include <algorithm>
+#include <functional>
+#include <ranges>
+#include <stdexcept>
+#include <unordered_set>
+
+#include "guards/objects.h"
+#include "guards/tensors.h"
+
+namespace framejit::tracer {
+namespace {
+
+using ir::Op;
+using Lifetime = guards::GuardSet::Lifetime;
+
+constexpr size_t kLongestLabel = 60;
+
+std::vector<ir::ValueId> ids_of(const Values& values) {
+  std::vector<ir::ValueId> ids;
+  ids.reserve(values.size());
+  for (const Value value : values) ids.push_back(value.id);
+  return ids;
+}
+
+Source mix(Source source, uint64_t more) {
+  source = (source ^ more) * 0x9e3779b97f4a7c15U;
+  return source ^ (source >> 32U);
+}
+
+// Whether two loads that give the same object should be told from two that give equal ones.
+bool has_identity(PyObject* object) { return !is_plain(object) && !PyTuple_CheckExact(object); }
+
+bool is_immutable(PyTypeObject* type) {
+  return PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) != 0;
+}
+
+bool is_c_descriptor(PyObject* object) {
+  return is_listed(as_object(Py_TYPE(object)), "C_DESCRIPTOR_TYPES");
+}
+
+bool can_vary(PyObject* object) {
+  return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyUnicode_CheckExact(object);
+}
+
+PyRef call_or_decline(Value callee, const Arguments& arguments) {
+  if (PyRef result = arguments.pass_to(callee.object)) return result;
+  PyErr_Clear();
+  throw Decline{"it raises"};
+}
+
+}  // namespace
+
+bool ValueHistory::has_varied(Source source, PyObject* value) {
+  Seen& seen = seen_[source];
+  if (!seen.first) seen.first = PyRef::borrow(value);
+  if (!guards::is_same_value(value, seen.first.get())) seen.has_varied = true;
+  return seen.has_varied;
+}
+
+std::string label_of(PyObject* object) {
+  if (PyCode_Check(object)) {
+    return "code of " + utf8(reinterpret_cast<PyCodeObject*>(object)->co_qualname);
+  }
+  if (PyType_Check(object)) return as_type(object)->tp_name;
+  if (PyFunction_Check(object)) {
+    return utf8(reinterpret_cast<PyFunctionObject*>(object)->func_qualname);
+  }
+  if (PyCFunction_Check(object)) return reinterpret_cast<PyCFunctionObject*>(object)->m_ml->ml_name;
+  if (is_c_descriptor(object)) {
+    return PyDescr_TYPE(object)->tp_name + ("." + utf8(PyDescr_NAME(object)));
+  }
+  if (is_plain(object) && !PyFrozenSet_Check(object)) {
+    if (const PyRef text = PyRef::steal(PyObject_Repr(object))) {
+      return utf8(PyRef::check(PyUnicode_Substring(text.get(), 0, kLongestLabel)).get());
+    }
+    PyErr_Clear();  // An integer can have too many digits.
+  }
+  return std::string("a ") + Py_TYPE(object)->tp_name;
+}
+
+Builder::Builder(FrameStack& frames, const RecordingOptions& options)
+    : frames_(frames), history_(options.history), state_at_segment_start_(guards::thread_state()) {}
+
+ir::ValueId Builder::emit(ir::Instruction instruction) {
+  facts_.push_back({.source = source_of(instruction)});
+  recording_.sites.push_back(frames_.site());
+  recording_.trace.instructions.push_back(std::move(instruction));
+  return recording_.trace.size() - 1;
+}
+
+ir::ValueId Builder::emit(Op op, int64_t immediate, const Values& operands) {
+  return emit({op, immediate, ids_of(operands)});
+}
+
+Source Builder::source_of(const ir::Instruction& instruction) const {
+  Source source = mix(0, static_cast<uint64_t>(instruction.op));
+  const ir::Immediate kind = ir::info(instruction.op).immediate;
+  if (kind == ir::Immediate::kNumber) source = mix(source, instruction.immediate);
+  if (kind == ir::Immediate::kConstant) {
+    source =
+        mix(source, std::hash<std::string>{}(recording_.trace.constants[instruction.immediate]));
+  }
+  for (const ir::ValueId operand : instruction.operands)
+    source = mix(source, facts_[operand].source);
+  return source;
+}
+
+Value Builder::define(ir::ValueId id, PyRef object) {
+  const Value value{id, object.get()};
+  facts_[id].object = std::move(object);
+  return value;
+}
+
+Value Builder::canonical(Value value) {
+  if (!has_identity(value.object)) return value;
+  const Value first = by_identity_.try_emplace(value.object, value).first->second;
+  if (first != value) {
+    escape(first);
+    facts_[value.id].object = {};
+    add_guard({Op::kGuardIs, 0, {value.id, first.id}}, Lifetime::kForever);
+  }
+  return first;
+}
+
+Value Builder::input(PyObject* object) {
+  return canonical(define(emit(Op::kInput, input_count_++, {}), PyRef::borrow(object)));
+}
+
+int64_t Builder::add_constant(PyObject* object, bool is_owned) {
+  if (is_owned) recording_.owned.push_back(PyRef::borrow(object));
+  recording_.constants.push_back(object);
+  recording_.trace.constants.push_back(label_of(object));
+  return std::ssize(recording_.constants) - 1;
+}
+
+Value Builder::constant(PyObject* object) {
+  if (const auto found = constants_.find(object); found != constants_.end()) return found->second;
+  const Value value =
+      define(emit(Op::kConstant, add_constant(object, true), {}), PyRef::borrow(object));
+  facts_[value.id].is_constant = true;
+  facts_[value.id].has_fixed_type = is_immutable(value.type());
+  if (has_identity(object)) by_identity_.try_emplace(object, value);
+  return constants_[object] = value;
+}
+
+Value Builder::text(const std::string& utf8) {
+  return constant(PyRef::check(PyUnicode_FromStringAndSize(utf8.data(), std::ssize(utf8))));
+}
+
+Value Builder::class_attribute(PyObject* observed) {
+  if (is_plain(observed) || is_c_descriptor(observed)) return constant(observed);
+  if (const auto found = constants_.find(observed); found != constants_.end()) return found->second;
+  if (const auto found = class_attributes_.find(observed); found != class_attributes_.end()) {
+    return found->second;
+  }
+  const ir::ValueId id = emit(Op::kClassAttribute, add_constant(observed, false), {});
+  const Value value = define(id, PyRef::borrow(observed));
+  facts_[id].has_fixed_type = is_immutable(value.type());
+  return class_attributes_[observed] = canonical(value);
+}
+
+void Builder::make_available(const std::vector<ir::ValueId>& operands) {
+  const auto is_late = [&](ir::ValueId id) { return facts_[id].late_segment == segment_; };
+  if (std::ranges::any_of(operands, is_late)) flush();
+}
+
+Value Builder::load(Op op, int64_t immediate, const Values& operands, PyObject* observed) {
+  ir::Instruction instruction{op, immediate, ids_of(operands)};
+  make_available(instruction.operands);
+  const Value value = define(emit(std::move(instruction)), PyRef::borrow(observed));
+  // What a residual call returned is expected to differ each time, and so are its items.
+  facts_[value.id].is_varying = facts_[operands[0].id].is_varying && op != Op::kLoadDict;
+  return canonical(value);
+}
+
+ir::Instruction Builder::application(Op op, Value callee, const Arguments& arguments) {
+  int64_t keywords = 0;
+  if (arguments.keywords != nullptr) {
+    keywords = 1 + recording_.trace[constant(arguments.keywords).id].immediate;
+  }
+  return {op, keywords, ids_of(arguments.after({callee}).values)};
+}
+
+Value Builder::query(Value callee, const Arguments& arguments, Reuse reuse) {
+  ir::Instruction instruction = application(Op::kQuery, callee, arguments);
+  if (const auto id = guards_.find(instruction)) return {*id, facts_[*id].object.get()};
+  make_available(instruction.operands);
+  PyRef result = arguments.pass_to(callee.object);
+  if (!result) {
+    result = take_error();
+    instruction.op = Op::kQueryError;
+    throw Raised{canonical(define(emit(std::move(instruction)), std::move(result)))};
+  }
+  const Value value = canonical(define(emit(instruction), std::move(result)));
+  if (reuse != Reuse::kNever) guards_.add(instruction, value.id, Lifetime::kUntilUnknownCode);
+  return value;
+}
+
+std::optional<ir::ValueId> Builder::add_guard(ir::Instruction guard, Lifetime lifetime) {
+  if (guards_.find(guard)) return std::nullopt;
+  make_available(guard.operands);
+  guards_.add(guard, ir::kNoValue, lifetime);
+  return emit(std::move(guard));
+}
+
+void Builder::guard(Op op, int64_t immediate, const Values& operands) {
+  const bool lasts = op == Op::kGuardIs || op == Op::kGuardIsNot;
+  add_guard({op, immediate, ids_of(operands)},
+            lasts ? Lifetime::kForever : Lifetime::kUntilUnknownCode);
+}
+
+int64_t Builder::version_of(PyTypeObject* type) {
+  if (PyUnstable_Type_AssignVersionTag(type) == 0) {
+    throw GiveUp{std::string("class ") + type->tp_name + " has no version tag"};
+  }
+  recording_.class_names.try_emplace(type->tp_version_tag, type->tp_name);
+  return type->tp_version_tag;
+}
+
+PyTypeObject* Builder::guard_type(Value value) {
+  PyTypeObject* type = value.type();
+  if (facts_[value.id].has_fixed_type) return type;
+  if (is_fresh(value)) {
+    const Value made_as = facts_[value.id].type;
+    return guard_class(made_as ? made_as : constant(as_object(type)));
+  }
+  guard(Op::kGuardType, version_of(type), {value});
+  facts_[value.id].has_fixed_type = is_immutable(type) && !PyModule_Check(value.object);
+  return type;
+}
+
+PyTypeObject* Builder::guard_class(Value value) {
+  PyTypeObject* type = as_type(value.object);
+  if (is_immutable(type)) {
+    guard_identity(value);
+    return type;
+  }
+  guard_type(value);  // That makes it safe to read the version.
+  guard(Op::kGuardClass, version_of(type), {value});
+  return type;
+}
+
+void Builder::guard_identity(Value value) {
+  if (is_constant(value)) return;
+  guard(Op::kGuardIs, 0, {value, constant(value.object)});
+  facts_[value.id].is_constant = true;
+  facts_[value.id].has_fixed_type = is_immutable(value.type());
+}
+
+void Builder::guard_thread_state() {
+  if (std::exchange(is_thread_state_guarded_, true)) return;
+  recording_.trace.thread_states.push_back(state_at_segment_start_);
+  emit(Op::kGuardThreadState, std::ssize(recording_.trace.thread_states) - 1, {});
+}
+
+void Builder::guard_distinct(Value value) {
+  if (is_fresh(value)) return;
+  make_available({value.id});
+  const auto [member, is_new] = distinct_members_.try_emplace(value.object, value);
+  if (is_new) distinct_.push_back(value.id);
+  is_same_object(value, member->second);
+}
+
+bool Builder::is_same_object(Value left, Value right) {
+  if (left == right) return true;
+  const bool same = left.object == right.object;
+  const Facts& a = facts_[left.id];
+  const Facts& b = facts_[right.id];
+  if (!same && (a.is_fresh || b.is_fresh)) return false;
+  if (a.has_fixed_type && b.has_fixed_type && left.type() != right.type()) return false;
+  if (!same && a.is_constant && b.is_constant) return false;
+  if (same && is_constant(right) && !can_vary(right.object)) {
+    guard_identity(left);
+  } else {
+    guard(same ? Op::kGuardIs : Op::kGuardIsNot, 0, {left, right});
+  }
+  return same;
+}
+
+bool Builder::keep_varying(Value value) {
+  if (is_constant(value)) return false;
+  if (can_vary(value.object)) {
+    const Source source = facts_[value.id].source;
+    if (facts_[value.id].is_varying ||
+        (history_ != nullptr && history_->has_varied(source, value.object))) {
+      guard_type(value);
+      mark_varying(value);
+      return true;
+    }
+    specialize(value);
+    if (history_ != nullptr) recording_.speculations[recording_.trace.size() - 1] = source;
+  }
+  specialize(value);
+  return false;
+}
+
+void Builder::specialize(Value value) {
+  if (is_constant(value)) return;
+  PyObject* object = value.object;
+  if (object == Py_None || PyBool_Check(object) || PyCode_Check(object)) {
+    guard_identity(value);
+    return;
+  }
+  add_guard({Op::kGuardEqual, 0, {value.id, constant(object).id}}, Lifetime::kForever);
+  facts_[value.id].is_constant = true;
+  facts_[value.id].has_fixed_type = true;
+}
+
+Value Builder::define_late(ir::ValueId id, PyRef object, bool is_new) {
+  const Value value = define(id, std::move(object));
+  facts_[id].late_segment = segment_;
+  facts_[id].is_varying = !is_new;
+  if (is_new) {
+    facts_[id].is_fresh = !is_plain(value.object);
+    facts_[id].has_fixed_type = is_immutable(value.type());
+    if (has_identity(value.object)) by_identity_.try_emplace(value.object, value);
+  }
+  releasable_.push_back(id);
+  return value;
+}
+
+Value Builder::define_call_result(ir::ValueId id, PyRef object) {
+  const Value value = define_late(id, std::move(object), false);
+  facts_[id].source = mix(facts_[id].source, segment_);
+  return value;
+}
+
+Value Builder::allocate(Op op, const Values& operands, PyRef made) {
+  const Value value = define_late(emit(op, 0, operands), std::move(made), true);
+  facts_[value.id].holds = ids_of(operands);
+  if (op == Op::kNewDict) {
+    facts_[operands[0].id].holds.push_back(value.id);
+    if (has_escaped(operands[0])) escape(value);
+  }
+  return value;
+}
+
+Value Builder::allocate(Value callee, const Arguments& arguments, Value type) {
+  PyRef made = call_or_decline(callee, arguments);
+  const ir::Instruction instruction = application(Op::kNew, callee, arguments);
+  const Value value = define_late(emit(instruction), std::move(made), true);
+  facts_[value.id].holds = instruction.operands;
+  facts_[value.id].type = type;
+  return value;
+}
+
+Value Builder::read_late(Value callee, const Arguments& arguments) {
+  PyRef result = call_or_decline(callee, arguments);
+  for (const Value argument : arguments.values) escape(argument);
+  return define_late(emit(application(Op::kNew, callee, arguments)), std::move(result), false);
+}
+
+PyRef Builder::mutate(Value callee, const Arguments& arguments) {
+  PyRef result = call_or_decline(callee, arguments);
+  emit(application(Op::kMutate, callee, arguments));
+  const Value target = arguments[0];
+  // Restarting an instruction that has only filled its own new objects repeats nothing visible.
+  if (!is_fresh(target) || target.id < instruction_start_) has_instruction_acted_ = true;
+  if (is_fresh(target)) facts_[target.id].late_segment = segment_;
+  for (const Value stored : arguments.values | std::views::drop(1)) {
+    if (is_fresh(target) && !has_escaped(target)) {
+      facts_[target.id].holds.push_back(stored.id);
+    } else {
+      escape(stored);
+    }
+  }
+  return result;
+}
+
+Value Builder::write(Value callee, const Arguments& arguments) {
+  PyRef result = call_or_decline(callee, arguments);
+  has_instruction_acted_ = true;
+  for (const Value argument : arguments.values) escape(argument);
+  const Value value =
+      define_late(emit(application(Op::kWrite, callee, arguments)), std::move(result), true);
+  escape(value);
+  return value;
+}
+
+void Builder::escape(Value value) {
+  std::vector<ir::ValueId> pending = {value.id};
+  while (!pending.empty()) {
+    const ir::ValueId id = pending.back();
+    pending.pop_back();
+    Facts& facts = facts_[id];
+    if (!facts.is_fresh || std::exchange(facts.has_escaped, true)) continue;
+    escaped_while_fresh_.push_back(id);
+    pending.insert(pending.end(), facts.holds.begin(), facts.holds.end());
+  }
+}
+
+void Builder::make_real(Value value) {
+  if (ir::info(recording_.trace[value.id].op).effect != ir::Effect::kAllocate) return;
+  escape(value);
+  emit(Op::kEscape, 0, {value});
+}
+
+bool Builder::is_alive(Value value) const {
+  PyObject* object = facts_[value.id].object.get();
+  return object != nullptr;
+}
+
+int64_t Builder::add_snapshot(const FrameSnapshot& snapshot) {
+  recording_.trace.snapshots.push_back(snapshot.transform([](Value value) { return value.id; }));
+  return std::ssize(recording_.trace.snapshots) - 1;
+}
+
+void Builder::close_segment() {
+  if (distinct_.size() <= distinct_guarded_) return;
+  distinct_guarded_ = distinct_.size();
+  emit({Op::kGuardDistinct, 0, distinct_});
+}
+
+void Builder::open_segment(const FrameSnapshot& start) {
+  if (!recording_.trace.snapshots.empty()) ++segment_;  // The first one includes the inputs.
+  emit(Op::kSegment, add_snapshot(start), {});
+  state_at_segment_start_ = guards::thread_state();
+}
+
+void Builder::flush() {
+  if (has_instruction_acted_) throw std::logic_error("a segment would repeat an effect");
+  close_segment();
+  open_segment(frames_.before_instruction());
+}
+
+void Builder::forget_settings() {
+  guards_.forget_settings();
+  is_thread_state_guarded_ = false;
+}
+
+void Builder::forget_everything() {
+  guards_.forget_transient();
+  is_thread_state_guarded_ = false;
+  for (const ir::ValueId id : std::exchange(escaped_while_fresh_, {})) facts_[id].is_fresh = false;
+}
+
+void Builder::release_dead_objects() {
+  std::unordered_set<ir::ValueId> in_frames(distinct_.begin(), distinct_.end());
+  frames_.waiting(ir::Resume::kRestart).for_each([&](Value value) { in_frames.insert(value.id); });
+  // Newest first, as containers are mostly younger than what they hold.
+  for (const ir::ValueId id : releasable_ | std::views::reverse) {
+    PyObject* object = facts_[id].object.get();
+    if (object == nullptr || Py_REFCNT(object) > 1 || in_frames.contains(id)) continue;
+    if (PyGen_Check(object)) continue;  // Closing one can run the user's code.
+    if (!facts_[id].is_fresh && !guards::is_exact_tensor(object)) continue;
+    by_identity_.erase(object);
+    facts_[id].object = {};
+  }
+  std::erase_if(releasable_, [&](ir::ValueId id) { return !facts_[id].object; });
+}
+
+}  // namespace framejit::tracer

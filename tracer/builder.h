@@ -1,0 +1,151 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "guards/guard_set.h"
+#include "tracer/arguments.h"
+#include "tracer/frame_stack.h"
+#include "tracer/known.h"
+#include "tracer/recording.h"
+
+namespace framejit::tracer {
+
+// Writes the trace while the call runs, and knows what has been established about each value.
+class Builder {
+ public:
+  Builder(FrameStack& frames, const RecordingOptions& options);
+
+  Recording& recording() { return recording_; }
+
+  Value input(PyObject* object);
+  Value constant(PyObject* object);
+  Value constant(const PyRef& object) { return constant(object.get()); }
+  Value known(const char* expression) { return constant(known_object(expression)); }
+  Value none() { return constant(Py_None); }
+  Value boolean(bool truth) { return constant(truth ? Py_True : Py_False); }
+  Value integer(Py_ssize_t number) { return constant(PyRef::check(PyLong_FromSsize_t(number))); }
+  Value text(const std::string& utf8);
+  // For natives, which take a marker in place of a null.
+  Value or_empty(Value value) { return value ? value : known("natives.EMPTY"); }
+
+  // Reads. Each is hoisted, and first ends the segment if an operand is only made later in it.
+  Value load(ir::Op op, int64_t immediate, const Values& operands, PyObject* observed);
+  Value class_attribute(PyObject* observed);
+  enum class Reuse : bool { kNever, kUntilSettingsChange };
+  // Throws Raised if the call raises.
+  Value query(Value callee, const Arguments& arguments, Reuse reuse = Reuse::kUntilSettingsChange);
+
+  // Guards. One that still holds is not repeated.
+  void guard(ir::Op op, int64_t immediate, const Values& operands);
+  PyTypeObject* guard_type(Value value);
+  PyTypeObject* guard_class(Value value);
+  void guard_identity(Value value);
+  void guard_thread_state();
+  // Among all the objects that have been passed here.
+  void guard_distinct(Value value);
+  bool is_same_object(Value left, Value right);
+
+  [[nodiscard]] bool is_constant(Value value) const { return facts_[value.id].is_constant; }
+  // Whether a plain value should stay a run-time value. If not, it has been guarded as a constant.
+  bool keep_varying(Value value);
+  void specialize(Value value);
+  void mark_varying(Value value) { facts_[value.id].is_varying = true; }
+
+  // Effects. Each happens now, and on replay at the end of the segment or at an exit.
+  Value allocate(ir::Op op, const Values& operands, PyRef made);
+  // Declines if the call raises.
+  Value allocate(Value callee, const Arguments& arguments, Value type = {});
+  // A read of a new object that is as lazy as the object is. Nothing is known about its result.
+  Value read_late(Value callee, const Arguments& arguments);
+  PyRef mutate(Value callee, const Arguments& arguments);
+  Value write(Value callee, const Arguments& arguments);
+
+  // Made by this trace, and not yet seen by unknown code.
+  [[nodiscard]] bool is_fresh(Value value) const { return facts_[value.id].is_fresh; }
+  [[nodiscard]] bool has_escaped(Value value) const { return facts_[value.id].has_escaped; }
+  // Whether a hoisted instruction could see the value.
+  [[nodiscard]] bool is_available(Value value) const {
+    return facts_[value.id].late_segment != segment_;
+  }
+  [[nodiscard]] bool is_alive(Value value) const;
+  [[nodiscard]] Value known_type(Value value) const { return facts_[value.id].type; }
+  void escape(Value value);
+  void make_real(Value value);
+
+  // Structure.
+  ir::ValueId emit(ir::Op op, int64_t immediate, const Values& operands);
+  ir::ValueId emit(ir::Instruction instruction);
+  int64_t add_snapshot(const FrameSnapshot& snapshot);
+  // The object that an instruction made, which is a known one's double if `is_new` is false.
+  Value define_late(ir::ValueId id, PyRef object, bool is_new);
+  Value define_call_result(ir::ValueId id, PyRef object);
+  // The one value that stands for this object, after a guard that they are still the same.
+  Value canonical(Value value);
+  [[nodiscard]] uint32_t segment() const { return segment_; }
+  void close_segment();
+  void open_segment(const FrameSnapshot& start);
+  // Starts a segment at the current instruction, so that every deferred effect has happened.
+  void flush();
+  void begin_instruction() {
+    has_instruction_acted_ = false;
+    instruction_start_ = recording_.trace.size();
+  }
+  void note_action() { has_instruction_acted_ = true; }
+  [[nodiscard]] bool has_instruction_acted() const { return has_instruction_acted_; }
+
+  void forget_settings();
+  void forget_everything();
+  // Lets go of the tensors and containers that only the builder keeps alive.
+  void release_dead_objects();
+  // Exempts from that an object that only the heap's model refers to.
+  void pin(Value value) { std::erase(releasable_, value.id); }
+
+ private:
+  struct Facts {
+    PyRef object;
+    Source source = 0;
+    uint32_t late_segment = 0;  // in which it is made or changed after the hoisted instructions
+    bool is_constant = false;
+    bool is_varying = false;
+    bool has_fixed_type = false;  // its class is known, and immutable
+    bool is_fresh = false;
+    bool has_escaped = false;
+    Value type;                      // of an object made here
+    std::vector<ir::ValueId> holds;  // what escapes with it
+  };
+
+  Value define(ir::ValueId id, PyRef object);
+  int64_t version_of(PyTypeObject* type);
+  int64_t add_constant(PyObject* object, bool is_owned);
+  ir::Instruction application(ir::Op op, Value callee, const Arguments& arguments);
+  void make_available(const std::vector<ir::ValueId>& operands);
+  std::optional<ir::ValueId> add_guard(ir::Instruction guard, guards::GuardSet::Lifetime lifetime);
+  [[nodiscard]] Source source_of(const ir::Instruction& instruction) const;
+
+  FrameStack& frames_;
+  ValueHistory* history_;
+  Recording recording_;
+  std::vector<Facts> facts_;
+  guards::GuardSet guards_;
+  std::unordered_map<PyObject*, Value> constants_;
+  std::unordered_map<PyObject*, Value> class_attributes_;
+  std::unordered_map<PyObject*, Value> by_identity_;
+  std::vector<ir::ValueId> distinct_;
+  std::unordered_map<PyObject*, Value> distinct_members_;
+  size_t distinct_guarded_ = 1;
+  std::vector<ir::ValueId> escaped_while_fresh_;
+  std::vector<ir::ValueId> releasable_;
+  uint32_t segment_ = 1;
+  int64_t input_count_ = 0;
+  ir::ThreadState state_at_segment_start_;
+  bool is_thread_state_guarded_ = false;
+  ir::ValueId instruction_start_ = 0;
+  bool has_instruction_acted_ = false;
+};
+
+// A short description for reports. Runs none of the user's code.
+std::string label_of(PyObject* object);
+
+}  // namespace framejit::tracer

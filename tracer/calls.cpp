@@ -1,0 +1,142 @@
+// Decides how each call is traced.
+#include "tracer/cpython/layout.h"
+#include "tracer/protocols.h"
+
+namespace framejit::tracer {
+namespace {
+
+Outcome apply_rule(Tracer& t, const Rule& rule, Value callee, const Arguments& arguments) {
+  const auto residual = [&](Reach reach, const char* reason, bool shows_locals = false) {
+    return run_residual(t, {callee, arguments, reach, reason, shows_locals});
+  };
+  switch (rule.kind) {
+    case Kind::kModelled:
+      return rule.model(t, callee, arguments);
+    case Kind::kStandIn:
+      return inline_call(t, t.values.constant(rule.stand_in), arguments);
+    case Kind::kPure:
+      if (const Value result = fold(t, callee, arguments)) return result;
+      throw Decline{"its arguments are not plain values"};
+    case Kind::kQuery:
+      return t.values.query(callee, arguments);
+    case Kind::kThreadConstant:
+      t.values.guard_thread_state();
+      if (const Value result = fold(t, callee, arguments)) return result;
+      throw Decline{"its arguments are not plain values"};
+    case Kind::kHarmless:
+      return residual(Reach::kNothing, "its result is only known at run time");
+    case Kind::kSetting:
+      return residual(Reach::kSettings, "it changes the thread's settings");
+    case Kind::kOpaque:
+      return residual(Reach::kAnything, "it is not traced into");
+    case Kind::kShowsLocals:
+      return residual(Reach::kAnything, "it inspects the call stack", true);
+    case Kind::kNeedsFrame:
+      throw GiveUp{label_of(callee.object) + "() needs a real frame"};
+    default:
+      return call_torch(t, rule.kind, callee, arguments);
+  }
+}
+
+bool is_torch_operator(PyObject* function) {
+  PyObject* module = reinterpret_cast<PyCFunctionObject*>(function)->m_module;
+  return module != nullptr && PyUnicode_Check(module) && utf8(module).starts_with("torch._ops");
+}
+
+// A C method, unbound.
+Outcome call_descriptor(Tracer& t, Value callee, const Arguments& arguments) {
+  t.values.guard_identity(callee);
+  PyTypeObject* owner = PyDescr_TYPE(callee.object);
+  if (arguments.positional() == 0 ||
+      PyType_IsSubtype(t.values.guard_type(arguments[0]), owner) == 0) {
+    throw Decline{"it is called on the wrong type"};
+  }
+  if (const Rule* rule = Rules::instance().find(callee.object)) {
+    return apply_rule(t, *rule, callee, arguments);
+  }
+  PyObject* name = PyDescr_NAME(callee.object);
+  if (Py_IS_TYPE(callee.object, &PyWrapperDescr_Type)) {
+    const void* slot = reinterpret_cast<PyWrapperDescrObject*>(callee.object)->d_wrapped;
+    if (slot == reinterpret_cast<void*>(PyObject_GenericGetAttr)) {
+      return get_generic_attribute(t, callee, arguments);
+    }
+    if (slot == reinterpret_cast<void*>(PyObject_GenericSetAttr)) {
+      arguments.expect(name == intern("__setattr__") ? 3 : 2);
+      return set_generic_attribute(t, callee, arguments);
+    }
+  }
+  if (is_plain_type(owner) && (name == intern("__iter__") || name == intern("__reversed__"))) {
+    return iterate_constant(t, callee, arguments);
+  }
+  if (is_plain_type(owner)) return apply_rule(t, {Kind::kPure}, callee, arguments);
+  throw Decline{"it is written in C"};
+}
+
+Outcome call_builtin(Tracer& t, Value callee, const Arguments& arguments) {
+  if (const Rule* rule = Rules::instance().find(callee.object)) {
+    t.values.guard_identity(callee);
+    return apply_rule(t, *rule, callee, arguments);
+  }
+  if (is_torch_operator(callee.object)) {
+    t.values.guard_identity(callee);
+    return call_torch(t, Kind::kTensorOperation, callee, arguments);
+  }
+  Value descriptor = t.heap.remembered(callee, kBoundDescriptor);
+  if (!descriptor) {
+    const Value descriptor_of = t.values.known("natives.descriptor_of");
+    if (Arguments{callee}.pass_to(descriptor_of.object).get() == Py_None) {
+      throw Decline{"it is written in C"};
+    }
+    t.values.guard_type(callee);
+    descriptor = t.values.query(descriptor_of, {callee});
+  }
+  return call(t, descriptor, arguments.after({t.heap.fixed_field(callee, cpython::kBuiltinSelf)}));
+}
+
+Outcome call_bound(Tracer& t, Value callee, const Arguments& arguments, Py_ssize_t function_offset,
+                   Py_ssize_t self_offset) {
+  t.values.guard_type(callee);
+  const Value function = t.heap.fixed_field(callee, function_offset);
+  return call(t, function, arguments.after({t.heap.fixed_field(callee, self_offset)}));
+}
+
+Outcome trace_call(Tracer& t, Value callee, const Arguments& arguments) {
+  PyObject* object = callee.object;
+  if (PyMethod_Check(object)) {
+    return call_bound(t, callee, arguments, cpython::kMethodFunction, cpython::kMethodSelf);
+  }
+  if (is_exactly(object, "types.MethodWrapperType")) {
+    return call_bound(t, callee, arguments, cpython::kSlotWrapperDescriptor,
+                      cpython::kSlotWrapperSelf);
+  }
+  if (Py_IS_TYPE(object, &PyMethodDescr_Type) || Py_IS_TYPE(object, &PyWrapperDescr_Type)) {
+    return call_descriptor(t, callee, arguments);
+  }
+  if (PyCFunction_Check(object)) return call_builtin(t, callee, arguments);
+  if (const Rule* rule = Rules::instance().find(object)) {
+    t.values.guard_identity(callee);
+    return apply_rule(t, *rule, callee, arguments);
+  }
+  if (PyFunction_Check(object)) return inline_call(t, callee, arguments);
+  PyObject* method = find_special(t, callee, "__call__");
+  if (method == nullptr ||
+      (Py_IS_TYPE(method, &PyWrapperDescr_Type) && Rules::instance().find(method) == nullptr)) {
+    throw Decline{"it is written in C"};
+  }
+  if (is_known(method, "TYPE_CALL")) return construct(t, callee, arguments);
+  return call_special(t, callee, "__call__", arguments);
+}
+
+}  // namespace
+
+Outcome call(Tracer& t, Value callee, const Arguments& arguments) {
+  std::string reason;
+  try {
+    return trace_call(t, callee, arguments);
+  } catch (Decline& declined) {
+    reason = std::move(declined.reason);
+  }
+  return run_residual(t, {callee, arguments, Reach::kAnything, std::move(reason)});
+}
+
+}  // namespace framejit::tracer

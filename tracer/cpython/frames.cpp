@@ -1,0 +1,130 @@
+#include "tracer/cpython/frames.h"
+
+#include <vector>
+
+#include "tracer/cpython/bytecode.h"
+#include "tracer/cpython/internals.h"
+#include "tracer/cpython/layout.h"
+
+namespace framejit::cpython {
+namespace {
+
+using LiveFrame = ir::BasicFrameState<PyRef>;
+
+FjFrame* push_frame(PyThreadState* thread, PyObject* function, PyObject* code) {
+  FjFrame* frame = fj_push_frame(thread, function, code);
+  if (frame == nullptr) throw PythonError();
+  return frame;
+}
+
+void rebuild(PyThreadState* thread, LiveFrame& state, const Instruction& instruction) {
+  FjFrame* frame = nullptr;
+  if (state.generator) {
+    frame = fj_generator_frame(state.generator.get());
+    fj_enter_generator(thread, state.generator.get());
+  } else {
+    frame = fj_push_frame(thread, state.function.get(), state.code.get());
+    // The frames that are already linked cannot be abandoned.
+    if (frame == nullptr) Py_FatalError("no memory to resume a Python frame");
+  }
+  fj_reset_slots(frame, 0);
+  for (PyRef& slot : state.slots) fj_push_slot(frame, slot.release());
+  if (state.handled) Py_XSETREF(handled_exception(thread), state.handled.release());
+  fj_set_executing(frame, static_cast<int>(instruction.position));
+  fj_link_frame(thread, frame);
+}
+
+// Passes a callee's result, or the thread's error, to a frame. False if the frame has to raise.
+bool deliver(FjFrame* frame, const LiveFrame& state, const Instruction& instruction, PyRef result) {
+  using enum ir::Continuation;
+  uint32_t next = state.continuation == kRetry ? state.offset : instruction.next;
+  if (result) {
+    if (state.continuation != kDiscard) fj_push_slot(frame, result.release());
+  } else {
+    if (state.continuation != kIterate && state.continuation != kSend) return false;
+    PyObject* returned = nullptr;
+    if (_PyGen_FetchStopIterationValue(&returned) < 0) return false;
+    result = PyRef::steal(returned);
+    if (state.continuation == kSend) {
+      fj_push_slot(frame, result.release());
+    } else {
+      fj_drop_top_slot(frame);
+    }
+    next = instruction.target;
+  }
+  fj_set_next(frame, static_cast<int>(next));
+  return true;
+}
+
+}  // namespace
+
+PyRef resume(LiveSnapshot snapshot) {
+  PyThreadState* thread = PyThreadState_Get();
+  std::vector<Instruction> instructions;
+  instructions.reserve(snapshot.frames.size());
+  for (const LiveFrame& state : snapshot.frames) {
+    instructions.push_back(decode(state.code.get(), state.offset));
+  }
+  for (size_t depth = 0; depth < instructions.size(); ++depth) {
+    rebuild(thread, snapshot.frames[depth], instructions[depth]);
+  }
+
+  PyRef result = std::move(snapshot.value);
+  if (snapshot.resume == ir::Resume::kThrow) PyErr_SetRaisedException(result.release());
+  bool restarts = snapshot.resume == ir::Resume::kRestart;
+  for (size_t depth = instructions.size(); depth-- > 0;) {
+    const LiveFrame& state = snapshot.frames[depth];
+    FjFrame* frame = fj_unlink_frame(thread);
+    bool raises = false;
+    if (std::exchange(restarts, false)) {
+      fj_set_next(frame, static_cast<int>(state.offset));
+    } else {
+      raises = !deliver(frame, state, instructions[depth], std::move(result));
+    }
+    result = PyRef::steal(fj_run_frame(thread, frame, static_cast<int>(raises)));
+    if (result && state.generator && fj_is_generator_finished(state.generator.get()) != 0) {
+      _PyGen_SetStopIterationValue(std::exchange(result, {}).get());
+    }
+  }
+  return result;
+}
+
+ShadowStack::~ShadowStack() {
+  for (; depth_ > 0; --depth_) fj_pop_frame(thread_, fj_unlink_frame(thread_));
+  if (has_replaced_handled_) Py_XSETREF(handled_exception(thread_), previously_handled_.release());
+}
+
+void ShadowStack::push(PyObject* function, PyObject* code, uint32_t position) {
+  innermost_ = push_frame(thread_, function, code);
+  fj_copy_closure(innermost_);
+  fj_set_executing(innermost_, static_cast<int>(position));
+  fj_link_frame(thread_, innermost_);
+  ++depth_;
+}
+
+void ShadowStack::set_local(int index, PyObject* value) {
+  fj_set_slot(innermost_, index, Py_XNewRef(value));
+}
+
+void ShadowStack::set_handled(PyObject* exception) {
+  PyRef previous = PyRef::steal(std::exchange(handled_exception(thread_), Py_NewRef(exception)));
+  if (!std::exchange(has_replaced_handled_, true)) previously_handled_ = std::move(previous);
+}
+
+PyRef new_generator(PyObject* function, PyObject* code, uint32_t position) {
+  PyThreadState* thread = PyThreadState_Get();
+  FjFrame* frame = push_frame(thread, function, code);
+  fj_set_next(frame, static_cast<int>(position));
+  return PyRef::check(fj_run_frame(thread, frame, 0));
+}
+
+void suspend_generator(PyObject* generator, uint32_t position, bool has_started, PyObject* handled,
+                       std::span<PyObject* const> slots) {
+  FjFrame* frame = fj_generator_frame(generator);
+  fj_reset_slots(frame, 0);
+  for (PyObject* slot : slots) fj_push_slot(frame, Py_XNewRef(slot));
+  fj_set_executing(frame, static_cast<int>(position));
+  fj_suspend_generator(generator, static_cast<int>(has_started), handled);
+}
+
+}  // namespace framejit::cpython

@@ -1,0 +1,45 @@
+// Real CPython frames, built from what a trace knows.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "ir/trace.h"
+#include "tracer/cpython/py_ref.h"
+
+namespace framejit::cpython {
+
+using LiveSnapshot = ir::BasicSnapshot<PyRef>;
+
+// Rebuilds the frames and lets CPython finish them. Returns the outermost one's result, or null.
+PyRef resume(LiveSnapshot snapshot);
+
+// Frames that only show: while it lives, stack walks see the callers that a trace has inlined.
+class ShadowStack {
+ public:
+  ShadowStack() : thread_(PyThreadState_Get()) {}
+  ShadowStack(const ShadowStack&) = delete;
+  ShadowStack& operator=(const ShadowStack&) = delete;
+  ~ShadowStack();
+
+  void push(PyObject* function, PyObject* code, uint32_t position);
+  // Gives a variable of the frame pushed last a value.
+  void set_local(int index, PyObject* value);
+  // Makes `sys.exception()` give this one.
+  void set_handled(PyObject* exception);
+
+ private:
+  PyThreadState* thread_;
+  struct _PyInterpreterFrame* innermost_ = nullptr;  // NOLINT(bugprone-reserved-identifier)
+  int depth_ = 0;
+  bool has_replaced_handled_ = false;
+  PyRef previously_handled_;
+};
+
+// A generator object whose frame is blank. `position` is where the function creates it.
+PyRef new_generator(PyObject* function, PyObject* code, uint32_t position);
+// Leaves a generator as the instruction at `position`, a yield or its creation, would.
+void suspend_generator(PyObject* generator, uint32_t position, bool has_started, PyObject* handled,
+                       std::span<PyObject* const> slots);
+
+}  // namespace framejit::cpython

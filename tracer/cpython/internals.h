@@ -1,0 +1,54 @@
+// The only door to CPython's internal headers, which do not compile as C++.
+#pragma once
+
+#include <Python.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// NOLINTBEGIN(modernize-use-using): C reads this header too.
+typedef struct _PyInterpreterFrame FjFrame;  // NOLINT(bugprone-reserved-identifier)
+// NOLINTEND(modernize-use-using)
+
+// Positions in bytecode count code units.
+
+// A frame with empty slots on the thread's data stack. Null, with MemoryError set, on failure.
+FjFrame* fj_push_frame(PyThreadState* thread, PyObject* function, PyObject* code);
+// Pops an unlinked frame that CPython never ran.
+void fj_pop_frame(PyThreadState* thread, FjFrame* frame);
+// Makes a frame the innermost one that Python code can see, and undoes that.
+void fj_link_frame(PyThreadState* thread, FjFrame* frame);
+FjFrame* fj_unlink_frame(PyThreadState* thread);
+// Runs an unlinked frame, raising the thread's error in it first if asked, and pops it.
+PyObject* fj_run_frame(PyThreadState* thread, FjFrame* frame, int throw_error);
+
+// Replaces all slots by `count` empty ones.
+void fj_reset_slots(FjFrame* frame, int count);
+// Both steal their reference.
+void fj_set_slot(FjFrame* frame, int index, PyObject* value);
+void fj_push_slot(FjFrame* frame, PyObject* value);
+void fj_drop_top_slot(FjFrame* frame);
+// Fills the free variables, which `f_locals` reads without checking.
+void fj_copy_closure(FjFrame* frame);
+void fj_set_executing(FjFrame* frame, int position);
+void fj_set_next(FjFrame* frame, int position);
+
+FjFrame* fj_generator_frame(PyObject* generator);
+void fj_suspend_generator(PyObject* generator, int has_started, PyObject* handled);
+void fj_enter_generator(PyThreadState* thread, PyObject* generator);
+int fj_is_generator_finished(PyObject* generator);
+void fj_finish_generator(PyObject* generator);
+
+// Keeps a function's frames out of tracebacks and stack walks.
+void fj_hide_code(PyObject* code);
+int fj_is_code_hidden(PyObject* code);
+
+// The value under an interned string, borrowed, or null. `hint` remembers where the key was.
+PyObject* fj_lookup_string(PyObject* dict, PyObject* key, Py_ssize_t* hint);
+// An instance's dict, borrowed. Null if it has none yet, unless `create` is set.
+PyObject* fj_instance_dict(PyObject* object, int create);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,176 @@
+// The methods of dicts, their views and sets that are not written as stand-ins.
+#include <algorithm>
+
+#include "tracer/cpython/layout.h"
+#include "tracer/protocols.h"
+
+namespace framejit::tracer {
+namespace {
+
+using Step = Iteration::Kind;
+
+// An OrderedDict keeps a second record of its keys, which dict's own methods would bypass.
+void expect_own_method(Value callee, Value table) {
+  if (PyODict_Check(table.object) != (PyDescr_TYPE(callee.object) == &PyODict_Type)) {
+    throw Decline{"it treats an OrderedDict as a dict"};
+  }
+}
+
+Outcome model_getitem(Tracer& t, Value /*callee*/, const Arguments& a) {
+  a.expect(2);
+  if (const Value value = t.heap.find(a[0], a[1])) return value;
+  if (find_special(t, a[0], "__missing__")) return call_special(t, a[0], "__missing__", {a[1]});
+  raise_new(t, PyExc_KeyError, {a[1]});
+}
+
+Outcome model_get(Tracer& t, Value /*callee*/, const Arguments& a) {
+  a.expect(2, 3);
+  if (const Value value = t.heap.find(a[0], a[1])) return value;
+  return a.size() == 3 ? a[2] : t.values.none();
+}
+
+Outcome model_contains(Tracer& t, Value /*callee*/, const Arguments& a) {
+  a.expect(2);
+  return t.values.boolean(static_cast<bool>(t.heap.find(a[0], a[1])));
+}
+
+Outcome model_setitem(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(3);
+  expect_own_method(callee, a[0]);
+  t.heap.insert(a[0], a[1], a[2]);
+  return t.values.none();
+}
+
+Outcome model_add(Tracer& t, Value /*callee*/, const Arguments& a) {
+  a.expect(2);
+  t.heap.insert(a[0], a[1], a[1]);
+  return t.values.none();
+}
+
+Outcome model_set_update(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(1, 2);
+  if (is_known(callee.object, "set.__init__") && !t.heap.keys(a[0]).empty()) {
+    throw Decline{"it empties the set"};
+  }
+  if (a.size() == 1) return t.values.none();
+  t.values.guard_type(a[1]);
+  if (PyAnySet_CheckExact(a[1].object) && t.values.is_fresh(a[0]) && t.heap.keys(a[0]).empty()) {
+    if (const PyRef members = freeze(t, a[1])) {
+      t.heap.fill_set(a[0], t.values.constant(members));
+      return t.values.none();
+    }
+  }
+  return stand_in(t, "standins.set_update", a);
+}
+
+Outcome model_remove(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(2);
+  expect_own_method(callee, a[0]);
+  if (!t.heap.find(a[0], a[1])) raise_new(t, PyExc_KeyError, {a[1]});
+  t.heap.erase(a[0], a[1]);
+  return t.values.none();
+}
+
+Outcome model_pop(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(2, 3);
+  expect_own_method(callee, a[0]);
+  const Value value = t.heap.find(a[0], a[1]);
+  if (!value && a.size() == 2) raise_new(t, PyExc_KeyError, {a[1]});
+  if (!value) return a[2];
+  t.heap.erase(a[0], a[1]);
+  return value;
+}
+
+Outcome model_move_to_end(Tracer& t, Value /*callee*/, const Arguments& a) {
+  if (a.positional() < 2 || a.size() > 3) throw Decline{"these arguments are not modelled"};
+  if (a.size() > a.positional() && items_of(a.keywords)[0] != intern("last"))
+    throw Decline{"it raises"};
+  const bool to_the_back = a.size() == 2 || constant_index(t, a[2]) != 0;
+  t.heap.keys(a[0]);
+  if (!t.heap.find(a[0], a[1])) raise_new(t, PyExc_KeyError, {a[1]});
+  t.heap.move_to_end(a[0], a[1], to_the_back);
+  return t.values.none();
+}
+
+Outcome model_keys_of(Tracer& t, Value /*callee*/, const Arguments& a) {
+  t.values.guard_type(a[0]);
+  return t.heap.new_tuple(ordered_keys(t, a[0]));
+}
+
+Outcome model_view(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(1);
+  expect_own_method(callee, a[0]);
+  const Value view = t.values.allocate(callee, a);
+  t.heap.remember_fixed(view, kViewedDict, a[0]);
+  return view;
+}
+
+Value viewed_dict(Tracer& t, Value view) {
+  const Value dict = t.heap.remembered(view, kViewedDict);
+  if (!dict) throw Decline{"the view was not made in this trace"};
+  return dict;
+}
+
+Outcome model_table_iter(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(1);
+  PyObject* object = a[0].object;
+  const bool is_view = !PyDict_Check(object) && !PySet_Check(object);
+  const Value table = is_view ? viewed_dict(t, a[0]) : a[0];
+  if (!is_view) expect_own_method(callee, table);
+  Step kind = Step::kKeys;
+  if (PyDictValues_Check(object)) kind = Step::kValues;
+  if (PyDictItems_Check(object)) kind = Step::kItems;
+  return new_iterator(t, callee, a, {kind, table, ordered_keys(t, table)});
+}
+
+Outcome model_view_length(Tracer& t, Value /*callee*/, const Arguments& a) {
+  a.expect(1);
+  return t.heap.length(viewed_dict(t, a[0]));
+}
+
+Outcome model_keys_contain(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(2);
+  return model_contains(t, callee, {viewed_dict(t, a[0]), a[1]});
+}
+
+Outcome model_proxy_method(Tracer& t, Value callee, const Arguments& a) {
+  const Value mapping = t.heap.fixed_field(a[0], cpython::kProxiedMapping);
+  const Value name = t.values.constant(PyDescr_NAME(callee.object));
+  return stand_in(t, "standins.call_method", a.without_first().after({mapping, name}));
+}
+
+}  // namespace
+
+Values ordered_keys(Tracer& t, Value table) {
+  Values keys = t.heap.keys(table);
+  if (PyDict_Check(table.object) || keys.size() < 2) return keys;
+  // A set's order follows from its history and its keys' hashes, so it repeats if those are values.
+  if (!std::ranges::all_of(keys, [&](Value key) { return static_cast<bool>(freeze(t, key)); })) {
+    throw Decline{"the set's order depends on addresses"};
+  }
+  const PyRef real = Arguments{table}.pass_to(known_object("natives.keys_of"));
+  if (!real) throw PythonError();
+  keys.clear();
+  for (PyObject* key : items_of(real.get())) keys.push_back(thaw(t, key));
+  return keys;
+}
+
+void add_dict_models(Rules& rules) {
+  rules.add("dict.__getitem__", model_getitem);
+  rules.add("dict.get", model_get);
+  rules.add("dict.__contains__, set.__contains__", model_contains);
+  rules.add("dict.__setitem__, OrderedDict.__setitem__", model_setitem);
+  rules.add("set.add", model_add);
+  rules.add("set.__init__, set.update", model_set_update);
+  rules.add("dict.__delitem__, OrderedDict.__delitem__, set.remove", model_remove);
+  rules.add("dict.pop, OrderedDict.pop", model_pop);
+  rules.add("OrderedDict.move_to_end", model_move_to_end);
+  rules.add("natives.keys_of", model_keys_of);
+  rules.add("DICT_VIEWS", model_view);
+  rules.add("TABLE_ITERATION", model_table_iter);
+  rules.add("VIEW_LENGTHS", model_view_length);
+  rules.add("type({}.keys()).__contains__", model_keys_contain);
+  rules.add("PROXY_METHODS", model_proxy_method);
+}
+
+}  // namespace framejit::tracer

@@ -1,0 +1,57 @@
+// Sees which operators a call into torch reaches, above autograd and autocast.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/call.h"
+#include "tracer/cpython/py_ref.h"
+
+namespace framejit::tracer {
+
+// A tensor's identity, whether or not it has a Python object. Unique while its observer lives.
+using TensorId = const void*;
+TensorId id_of_tensor(PyObject* tensor);
+
+struct ObservedCall {
+  struct Parameter {
+    std::string name;
+    bool takes_varying_number = false;  // without a change to the results' metadata
+  };
+
+  ir::Call call;
+  std::vector<Parameter> parameters;
+  std::vector<TensorId> operands;
+  std::vector<ir::TensorType> operand_types;
+  std::vector<TensorId> results;  // null for those that are no tensors
+  PyRef number;                   // the result, if it is one
+  PyRef literal;  // a private copy of data that the binding made outside any operator
+  bool may_run_python = false;
+  bool changes_requires_grad = false;
+  std::string obstacle;  // why the call cannot be repeated through the dispatcher, if it cannot
+};
+
+// Active on this thread while it lives.
+class DispatchObserver {
+ public:
+  enum class Mode : bool { kCount, kRecord };
+
+  explicit DispatchObserver(Mode mode);
+  DispatchObserver(const DispatchObserver&) = delete;
+  DispatchObserver& operator=(const DispatchObserver&) = delete;
+  ~DispatchObserver();
+
+  // Ends the observation but keeps its tensor ids unique.
+  void stop();
+  [[nodiscard]] int64_t count() const;
+  std::vector<ObservedCall>& calls();
+
+  struct State;
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace framejit::tracer

@@ -1,0 +1,164 @@
+// Instructions on locals, cells, globals and imports, and the making of functions.
+#include "tracer/cpython/internals.h"
+#include "tracer/cpython/layout.h"
+#include "tracer/evaluator.h"
+#include "tracer/protocols.h"
+
+namespace framejit::tracer {
+namespace {
+
+using cpython::Instruction;
+using cpython::Opcode;
+
+Value namespace_of(Tracer& t, Py_ssize_t offset) {
+  const Value names = t.heap.fixed_field(t.frames.top().function, offset);
+  if (t.values.guard_type(names) != &PyDict_Type) throw GiveUp{"the globals are not a plain dict"};
+  return names;
+}
+
+Value load_builtin(Tracer& t, PyObject* name) {
+  if (const Value value =
+          t.heap.find(namespace_of(t, cpython::kFunctionBuiltins), t.values.constant(name))) {
+    return value;
+  }
+  const Value message = t.values.text("name '" + utf8(name) + "' is not defined");
+  raise_new(t, PyExc_NameError,
+            Arguments({message, t.values.constant(name)}, known_object("('name',)")));
+}
+
+Value load_global(Tracer& t, PyObject* name) {
+  const Frame& frame = t.frames.top();
+  if (fj_is_code_hidden(frame.code.object) != 0) {  // A stand-in's globals never change.
+    return t.values.constant(PyDict_GetItem(PyFunction_GET_GLOBALS(frame.function.object), name));
+  }
+  const Value value =
+      t.heap.find(namespace_of(t, cpython::kFunctionGlobals), t.values.constant(name));
+  return value ? value : load_builtin(t, name);
+}
+
+Value bound_or_raise(Tracer& t, Value value, int slot) {
+  if (value) return value;
+  const PyCodeObject* code = code_of(t.frames.top());
+  const std::string name = utf8(PyTuple_GET_ITEM(code->co_localsplusnames, slot));
+  const std::string problem = "' where it is not associated with a value";
+  if (slot < code->co_nlocalsplus - code->co_nfreevars) {
+    raise_new(t, PyExc_UnboundLocalError, "cannot access local variable '" + name + problem);
+  }
+  raise_new(t, PyExc_NameError,
+            "cannot access free variable '" + name + problem + " in enclosing scope");
+}
+
+Value make_cell(Tracer& t, Value contents) {
+  const Value cell = t.values.allocate(t.values.known("types.CellType"),
+                                       contents ? Arguments{contents} : Arguments{});
+  t.heap.remember(cell, cpython::kCellContents, contents);
+  return cell;
+}
+
+void copy_free_variables(Tracer& t, int count) {
+  Frame& frame = t.frames.top();
+  const Value closure = t.heap.fixed_field(frame.function, cpython::kFunctionClosure);
+  for (int index = 0; index < count; ++index) {
+    frame.slots[code_of(frame)->co_nlocalsplus - count + index] = t.heap.item(closure, index);
+  }
+}
+
+Value make_function(Tracer& t, int parts) {
+  const auto pop_if = [&](int part) { return (parts & part) != 0 ? t.frames.pop() : Value{}; };
+  const Value code = t.frames.pop();
+  const Value closure = pop_if(cpython::kClosure);
+  const Value annotations = pop_if(cpython::kAnnotations);
+  const Value keyword_defaults = pop_if(cpython::kKeywordDefaults);
+  const Value defaults = pop_if(cpython::kDefaults);
+  const Value globals = namespace_of(t, cpython::kFunctionGlobals);
+  const Value builtins = namespace_of(t, cpython::kFunctionBuiltins);
+  Arguments arguments{code, globals};
+  for (const Value part : {defaults, keyword_defaults, annotations, closure}) {
+    arguments.values.push_back(t.values.or_empty(part));
+  }
+  const Value function = t.values.allocate(t.values.known("natives.new_function"), arguments);
+  t.heap.remember_fixed(function, cpython::kFunctionGlobals, globals);
+  t.heap.remember_fixed(function, cpython::kFunctionBuiltins, builtins);
+  t.heap.remember_fixed(function, cpython::kFunctionClosure, closure);
+  t.heap.remember(function, cpython::kFunctionCode, code);
+  t.heap.remember(function, cpython::kFunctionDefaults, defaults);
+  t.heap.remember(function, cpython::kFunctionKeywordDefaults, keyword_defaults);
+  return function;
+}
+
+void delete_global(Tracer& t, Value name) {
+  const Value globals = namespace_of(t, cpython::kFunctionGlobals);
+  if (!t.heap.find(globals, name)) throw GiveUp{"it deletes a global that is not defined"};
+  t.heap.erase(globals, name);
+}
+
+void import_name(Tracer& t, PyObject* name) {
+  const Values operands = t.frames.pop(2);
+  await_call(t, ir::Continuation::kPush, "standins.import_name",
+             {load_builtin(t, intern("__import__")), t.values.constant(name),
+              namespace_of(t, cpython::kFunctionGlobals), operands[1], operands[0]});
+}
+
+}  // namespace
+
+bool run_variable_instruction(Tracer& t, const Instruction& instruction) {
+  FrameStack& stack = t.frames;
+  const int index = instruction.argument;
+  const auto slot = [&]() -> Value& { return stack.top().slots[index]; };
+  switch (instruction.opcode) {
+    case Opcode::kLoadLocal:
+      stack.push(bound_or_raise(t, slot(), index));
+      break;
+    case Opcode::kTakeLocal:
+      stack.push(std::exchange(slot(), {}));
+      break;
+    case Opcode::kStoreLocal:
+      slot() = stack.pop();
+      break;
+    case Opcode::kDeleteLocal:
+      bound_or_raise(t, std::exchange(slot(), {}), index);
+      break;
+    case Opcode::kMakeCell:
+      slot() = make_cell(t, slot());
+      break;
+    case Opcode::kCopyFreeVariables:
+      copy_free_variables(t, index);
+      break;
+    case Opcode::kLoadCell:
+      stack.push(bound_or_raise(t, t.heap.field(slot(), cpython::kCellContents), index));
+      break;
+    case Opcode::kStoreCell:
+      t.heap.set_field(slot(), cpython::kCellContents, stack.pop());
+      break;
+    case Opcode::kDeleteCell:
+      bound_or_raise(t, t.heap.field(slot(), cpython::kCellContents), index);
+      t.heap.set_field(slot(), cpython::kCellContents, {});
+      break;
+    case Opcode::kLoadGlobal:
+      if (instruction.flag) stack.push({});
+      stack.push(load_global(t, instruction.object));
+      break;
+    case Opcode::kStoreGlobal:
+      t.heap.insert(namespace_of(t, cpython::kFunctionGlobals),
+                    t.values.constant(instruction.object), stack.pop());
+      break;
+    case Opcode::kDeleteGlobal:
+      delete_global(t, t.values.constant(instruction.object));
+      break;
+    case Opcode::kLoadBuildClass:
+      stack.push(load_builtin(t, intern("__build_class__")));
+      break;
+    case Opcode::kMakeFunction:
+      stack.push(make_function(t, instruction.argument));
+      break;
+    case Opcode::kImportName:
+      import_name(t, instruction.object);
+      return true;
+    default:
+      return false;
+  }
+  stack.top().offset = instruction.next;
+  return true;
+}
+
+}  // namespace framejit::tracer

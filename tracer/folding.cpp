@@ -1,0 +1,106 @@
+// Computes with plain values: once, while recording, unless one of them varies.
+#include <algorithm>
+
+#include "tracer/cpython/layout.h"
+#include "tracer/protocols.h"
+
+namespace framejit::tracer {
+namespace {
+
+constexpr int kDeepestNesting = 16;
+
+PyRef freeze_nested(Tracer& t, Value value, int depth) {
+  PyObject* object = value.object;
+  if (is_plain(object)) return t.values.keep_varying(value) ? PyRef{} : PyRef::borrow(object);
+  if (depth > kDeepestNesting) return {};
+  const bool is_set = PySet_CheckExact(object);
+  if (!is_list_or_tuple(value) && !is_set && !PySlice_Check(object)) return {};
+  t.values.guard_type(value);
+  Values parts;
+  if (PySlice_Check(object)) {
+    for (const Py_ssize_t offset :
+         {cpython::kSliceStart, cpython::kSliceStop, cpython::kSliceStep}) {
+      parts.push_back(t.heap.fixed_field(value, offset));
+    }
+  } else {
+    parts = is_set ? t.heap.keys(value) : t.heap.items(value);
+  }
+  const PyRef copies = PyRef::check(PyList_New(0));
+  bool is_immutable = true;
+  for (const Value part : parts) {
+    const PyRef frozen = freeze_nested(t, part, depth + 1);
+    if (!frozen) return {};
+    is_immutable = is_immutable && frozen.get() == part.object;
+    if (PyList_Append(copies.get(), frozen.get()) < 0) throw PythonError();
+  }
+  if (PyList_Check(object)) return copies;
+  if (is_set) return PyRef::check(PySet_New(object));
+  if (is_immutable) return PyRef::borrow(object);
+  return PyTuple_CheckExact(object) ? PyRef::check(PyList_AsTuple(copies.get())) : PyRef{};
+}
+
+bool is_deeply_plain(PyObject* object) {
+  if (PyTuple_CheckExact(object) || is_exactly(object, "torch.Size")) {
+    return std::ranges::all_of(items_of(object), is_deeply_plain);
+  }
+  if (PySlice_Check(object)) {
+    const auto* slice = reinterpret_cast<PySliceObject*>(object);
+    return is_plain(slice->start) && is_plain(slice->stop) && is_plain(slice->step);
+  }
+  return is_plain(object);
+}
+
+}  // namespace
+
+PyRef freeze(Tracer& t, Value value) { return freeze_nested(t, value, 0); }
+
+Value thaw(Tracer& t, PyObject* object) {
+  if (is_deeply_plain(object)) return t.values.constant(object);
+  if (PySet_CheckExact(object)) {
+    const Value set = t.heap.new_set();
+    t.heap.fill_set(set, t.values.constant(object));
+    return set;
+  }
+  if (!PyList_CheckExact(object) && !PyTuple_CheckExact(object)) {
+    throw Decline{"its result is not a plain value"};
+  }
+  Values items;
+  for (PyObject* item : items_of(object)) items.push_back(thaw(t, item));
+  return PyList_Check(object) ? t.heap.new_list(items) : t.heap.new_tuple(items);
+}
+
+Value fold(Tracer& t, Value callee, const Arguments& arguments) {
+  std::vector<PyRef> copies;
+  Arguments frozen = arguments;
+  bool varies = false;
+  for (Value& argument : frozen.values) {
+    if (is_plain(argument.object) && t.values.keep_varying(argument)) {
+      varies = true;
+      continue;
+    }
+    copies.push_back(freeze(t, argument));
+    if (!copies.back()) return {};
+    argument = {ir::kNoValue, copies.back().get()};
+  }
+  if (varies) {
+    for (Value& argument : frozen.values) {
+      if (argument.id == ir::kNoValue) argument = t.values.constant(argument.object);
+    }
+    const Value result = t.values.query(callee, frozen, Builder::Reuse::kNever);
+    t.values.mark_varying(result);
+    return result;
+  }
+  if (const PyRef result = frozen.pass_to(callee.object)) return thaw(t, result.get());
+  PyErr_Clear();
+  return run_residual(t, {callee, arguments, Reach::kNothing, "it raises"});
+}
+
+Py_ssize_t constant_index(Tracer& t, Value value) {
+  if (!PyLong_CheckExact(value.object) && !PyBool_Check(value.object)) {
+    throw Decline{"its index is not an int"};
+  }
+  t.values.specialize(value);
+  return PyNumber_AsSsize_t(value.object, nullptr);
+}
+
+}  // namespace framejit::tracer

@@ -1,0 +1,75 @@
+#include "tracer/frame_stack.h"
+
+#include <ranges>
+
+#include "tracer/cpython/internals.h"
+
+namespace framejit::tracer {
+
+std::string describe(const Site& site) {
+  return site.code == nullptr ? "the compiled call"
+                              : cpython::source_location(site.code, site.offset);
+}
+
+Frame FrameStack::leave() {
+  Frame frame = std::move(frames_.back());
+  frames_.pop_back();
+  return frame;
+}
+
+Value FrameStack::pop() {
+  const Value value = peek();
+  top().slots.pop_back();
+  return value;
+}
+
+Values FrameStack::pop(size_t count) {
+  Values& slots = top().slots;
+  Values popped(slots.end() - static_cast<ptrdiff_t>(count), slots.end());
+  slots.resize(slots.size() - count);
+  return popped;
+}
+
+void FrameStack::begin_instruction() {
+  top().continuation = ir::Continuation::kPush;
+  top_before_instruction_ = top();
+  depth_before_instruction_ = frames_.size();
+}
+
+FrameSnapshot FrameStack::before_instruction() const {
+  const auto callers = all().first(depth_before_instruction_ - 1);
+  FrameSnapshot snapshot{{callers.begin(), callers.end()}};
+  snapshot.frames.push_back(top_before_instruction_);
+  return snapshot;
+}
+
+FrameSnapshot FrameStack::waiting(ir::Resume resume, Value value) const {
+  return {frames_, resume, value};
+}
+
+Site FrameStack::site() const {
+  for (const Frame& frame : frames_ | std::views::reverse) {
+    if (fj_is_code_hidden(frame.code.object) == 0) return {frame.code.object, frame.offset};
+  }
+  return {};
+}
+
+Value FrameStack::handled() const {
+  for (const Frame& frame : frames_ | std::views::reverse) {
+    if (frame.handled && frame.handled.object != Py_None) return frame.handled;
+  }
+  return {};
+}
+
+void FrameStack::show(cpython::ShadowStack& shadow, bool with_locals) const {
+  for (const Frame& frame : frames_) {
+    if (fj_is_code_hidden(frame.code.object) != 0) continue;
+    shadow.push(frame.function.object, frame.code.object, instruction_of(frame).position);
+    for (int index = 0; with_locals && index < code_of(frame)->co_nlocalsplus; ++index) {
+      shadow.set_local(index, frame.slots[index].object);
+    }
+  }
+  if (const Value exception = handled()) shadow.set_handled(exception.object);
+}
+
+}  // namespace framejit::tracer

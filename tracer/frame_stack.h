@@ -1,0 +1,81 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/trace.h"
+#include "tracer/cpython/bytecode.h"
+#include "tracer/cpython/frames.h"
+#include "tracer/recording.h"
+
+namespace framejit::tracer {
+
+// An object of the running call, with the IR value that says where it came from. May be empty.
+struct Value {
+  ir::ValueId id = ir::kNoValue;
+  PyObject* object = nullptr;  // the builder holds the reference
+
+  explicit operator bool() const { return object != nullptr; }
+  bool operator==(const Value& other) const { return id == other.id; }
+  [[nodiscard]] PyTypeObject* type() const { return Py_TYPE(object); }
+};
+
+using Values = std::vector<Value>;
+using Frame = ir::BasicFrameState<Value>;
+using FrameSnapshot = ir::BasicSnapshot<Value>;
+
+// The tracer cannot go on: CPython takes over at the current instruction, which has had no effect.
+struct GiveUp {
+  std::string reason;
+};
+
+// The tracer cannot model this. Inside a call, that makes it a residual call.
+struct Decline : GiveUp {};
+
+// The traced program raises.
+struct Raised {
+  Value exception;
+  bool is_reraised = false;  // and so has its current frame in its traceback already
+};
+
+// The frames that the tracer evaluates. They become real only for an exit.
+class FrameStack {
+ public:
+  [[nodiscard]] bool empty() const { return frames_.empty(); }
+  [[nodiscard]] std::span<const Frame> all() const { return frames_; }
+  Frame& top() { return frames_.back(); }
+  void enter(Frame frame) { frames_.push_back(std::move(frame)); }
+  Frame leave();
+
+  void push(Value value) { top().slots.push_back(value); }
+  Value pop();
+  Values pop(size_t count);
+  Value& peek(size_t depth = 1) { return top().slots[top().slots.size() - depth]; }
+
+  // Remembers the top frame, so that its next instruction can be restarted until it has an effect.
+  void begin_instruction();
+  [[nodiscard]] FrameSnapshot before_instruction() const;
+  [[nodiscard]] FrameSnapshot waiting(ir::Resume resume, Value value = {}) const;
+
+  // The innermost place that is not in a stand-in.
+  [[nodiscard]] Site site() const;
+  // The exception that an inlined frame is handling, if any.
+  [[nodiscard]] Value handled() const;
+  void show(cpython::ShadowStack& shadow, bool with_locals) const;
+
+ private:
+  std::vector<Frame> frames_;
+  Frame top_before_instruction_;
+  size_t depth_before_instruction_ = 0;
+};
+
+inline PyCodeObject* code_of(const Frame& frame) {
+  return reinterpret_cast<PyCodeObject*>(frame.code.object);
+}
+
+inline cpython::Instruction instruction_of(const Frame& frame) {
+  return cpython::decode(frame.code.object, frame.offset);
+}
+
+}  // namespace framejit::tracer

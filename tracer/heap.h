@@ -1,0 +1,154 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "tracer/builder.h"
+
+namespace framejit::tracer {
+
+// Pseudo offsets, for what the tracer remembers about an object that it made.
+inline constexpr Py_ssize_t kBoundDescriptor = -1;  // of a bound C method
+inline constexpr Py_ssize_t kIdentified = -2;       // the object whose `id` an integer is
+inline constexpr Py_ssize_t kViewedDict = -3;
+inline constexpr Py_ssize_t kInstanceDict = -4;
+inline constexpr Py_ssize_t kContextValue = -5;    // of a ContextVar, or what a token restores
+inline constexpr Py_ssize_t kBoundArguments = -6;  // copies of what a `partial` was made with
+inline constexpr Py_ssize_t kBoundKeywords = -7;
+inline constexpr Py_ssize_t kTokenVariable = -8;
+
+// Where an iterator that the trace made has got to.
+struct Iteration {
+  enum class Kind : uint8_t {
+    kExhausted,
+    kConstant,  // over an immutable constant
+    kForward,
+    kBackward,
+    kKeys,
+    kValues,
+    kItems,
+    kComputed,  // by calling `source` with `parts`
+  };
+  Kind kind = Kind::kExhausted;
+  Value source;
+  Values parts;  // the keys of a dict or set, or the arguments of `source`
+  Py_ssize_t index = 0;
+};
+
+// What the trace knows about the contents of objects. Reads are guarded once and then remembered;
+// writes are deferred, and forwarded to later reads under a guard that nothing else aliases them.
+class Heap {
+ public:
+  explicit Heap(Builder& builder) : builder_(builder) {}
+
+  // Fields, by byte offset. An empty value is a null.
+  Value fixed_field(Value owner, Py_ssize_t offset);
+  Value field(Value owner, Py_ssize_t offset);
+  void set_field(Value owner, Py_ssize_t offset, Value value);
+  Value remembered(Value owner, Py_ssize_t offset);
+  void remember_fixed(Value owner, Py_ssize_t offset, Value value);
+  void remember(Value owner, Py_ssize_t offset, Value value);
+  // A write to something that is no field in memory, already made.
+  void note_write(Value owner, Py_ssize_t offset, Value value);
+  // Guards that no earlier write reached this field through another value.
+  void note_read(Value owner, Py_ssize_t offset);
+  // Makes sure that a hoisted read would see all writes to the object.
+  void settle_writes(Value container);
+  // For an object just made, with empty slots and no attributes or items.
+  void mark_blank(Value owner);
+
+  Value type_of(Value value);
+  Value instance_dict(Value owner);
+  Value own_attribute(Value owner, Value name);
+
+  // Lists and tuples, subclasses included, whose type is guarded.
+  Value new_tuple(const Values& items);
+  Value new_list(const Values& items);
+  void remember_items(Value sequence, const Values& items);
+  Py_ssize_t size(Value sequence);
+  Value item(Value sequence, Py_ssize_t index);
+  Values items(Value sequence);
+  void append(Value list, Value item);
+  void replace_items(Value list, Py_ssize_t start, Py_ssize_t stop, const Values& items);
+
+  // Dicts and sets likewise. A set's values are its keys. Keys that need Python code are declined.
+  Value new_dict();
+  Value new_set();
+  Value find(Value table, Value key);
+  void insert(Value table, Value key, Value value);
+  // Fills an empty new set from a constant one. Adding the items singly could give another order.
+  void fill_set(Value set, Value members);
+  void erase(Value table, Value key);
+  void move_to_end(Value table, Value key, bool to_the_back);
+  Values keys(Value table);
+
+  // Of any of these containers. May be a run-time value, so that growth needs no new trace.
+  Value length(Value container);
+
+  // Null unless the trace made the object and unknown code has not seen it.
+  Iteration* iteration(Value iterator);
+  void start_iteration(Value iterator, Iteration iteration);
+  Frame* suspended_frame(Value generator);
+  void set_suspended_frame(Value generator, std::optional<Frame> frame);
+  bool is_finished(Value generator);
+  // Generators left inside a `try` or `with` must exist, so that they are closed.
+  void keep_generators_that_clean_up();
+
+  // Call before unknown code runs.
+  void release_iterators_over_shared_containers();
+  void forget_shared_contents();
+
+ private:
+  struct Key {
+    Value value;
+    Py_hash_t hash = 0;
+    Value identity;  // set if the key is, or is the `id` of, an object that compares by identity
+    bool is_id = false;
+    PyRef frozen;  // otherwise
+  };
+  struct Entry {
+    Key key;
+    Value value;  // empty until loaded
+    bool is_present = true;
+  };
+  struct Contents {
+    std::map<Py_ssize_t, Value> fields;
+    bool is_blank = false;
+    std::optional<Values> items;  // empty values have yet to be loaded
+    std::vector<Entry> entries;
+    bool has_all_entries = false;
+    uint32_t written_in_segment = 0;
+    std::optional<Iteration> iteration;
+    std::optional<Frame> suspended_frame;
+  };
+  // What an access touches. Two places can be the same only if `kind` and `detail` agree.
+  struct Place {
+    enum class Kind : uint8_t { kField, kList, kEntry, kAllKeys };
+    Kind kind = Kind::kField;
+    int64_t detail = 0;
+    auto operator<=>(const Place&) const = default;
+  };
+
+  void read(Value owner, Place place);
+  void write(Value owner, Place place);
+  Values& known_items(Value list);
+  Key make_key(Value value);
+  PyRef freeze_key(Value value);
+  Entry* find_entry(Value table, const Key& key);
+  Entry& load_entry(Value table, const Key& key);
+  Value lookup_operand(const Key& key);
+  Contents* fresh_contents(Value value);
+
+  Builder& builder_;
+  std::unordered_map<ir::ValueId, Contents> contents_;
+  std::map<std::pair<ir::ValueId, Py_ssize_t>, Value> fixed_;
+  std::unordered_map<ir::ValueId, Py_ssize_t> tuple_sizes_;
+  std::map<Place, Values> written_;  // the shared objects written to since unknown code last ran
+  Values iterators_;
+  Values generators_;
+};
+
+}  // namespace framejit::tracer

@@ -1,0 +1,43 @@
+#include "tracer/known.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "tracer/cpython/py_ref.h"
+
+namespace framejit::tracer {
+
+PyObject* known_object(const char* expression) {
+  // Keyed by the literal's address. The objects are never released: traces refer to them until
+  // exit.
+  static auto& cache = *new std::unordered_map<const char*, PyObject*>();
+  if (const auto found = cache.find(expression); found != cache.end()) return found->second;
+  const PyRef module = PyRef::check(PyImport_ImportModule("framejit._known"));
+  PyObject* names = PyModule_GetDict(module.get());
+  PyRef value = PyRef::check(PyRun_String(expression, Py_eval_input, names, names));
+  return cache[expression] = value.release();
+}
+
+bool is_known(PyObject* object, const char* expression) {
+  return object == known_object(expression);
+}
+
+bool is_exactly(PyObject* object, const char* type_expression) {
+  return is_known(as_object(Py_TYPE(object)), type_expression);
+}
+
+bool is_listed(PyObject* object, const char* tuple) {
+  const auto members = items_of(known_object(tuple));
+  return std::ranges::find(members, object) != members.end();
+}
+
+PyObject* intern(std::string_view name) {
+  PyObject* text =
+      PyRef::check(PyUnicode_FromStringAndSize(name.data(), std::ssize(name))).release();
+  PyUnicode_InternInPlace(&text);  // Interned strings are immortal.
+  return text;
+}
+
+bool is_plain_type(PyTypeObject* type) { return is_listed(as_object(type), "PLAIN_TYPES"); }
+
+}  // namespace framejit::tracer

@@ -1,0 +1,207 @@
+#include "tracer/natives.h"
+
+#include <frameobject.h>
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "tracer/cpython/frames.h"
+#include "tracer/cpython/internals.h"
+#include "tracer/cpython/layout.h"
+#include "tracer/cpython/py_ref.h"
+
+namespace framejit::tracer {
+namespace {
+
+using Arguments = std::span<PyObject* const>;
+
+PyObject* empty_slot = nullptr;  // stands for a null among the arguments
+
+PyObject* or_null(PyObject* argument) { return argument == empty_slot ? nullptr : argument; }
+PyRef none() { return PyRef::borrow(Py_None); }
+
+// (object, offset, value)
+PyRef set_field(Arguments a) {
+  Py_XSETREF(field_at(a[0], PyLong_AsSsize_t(a[1])), Py_XNewRef(or_null(a[2])));
+  return none();
+}
+
+// (list, start, stop, *items)
+PyRef replace_items(Arguments a) {
+  const PyRef items = tuple_of(a.subspan(3));
+  if (PyList_SetSlice(a[0], PyLong_AsSsize_t(a[1]), PyLong_AsSsize_t(a[2]), items.get()) < 0) {
+    throw PythonError();
+  }
+  return none();
+}
+
+// (code, globals, defaults, keyword defaults, annotations, closure)
+PyRef new_function(Arguments a) {
+  PyRef result = PyRef::check(PyFunction_New(a[0], a[1]));
+  auto* function = reinterpret_cast<PyFunctionObject*>(result.get());
+  function->func_defaults = Py_XNewRef(or_null(a[2]));
+  function->func_kwdefaults = Py_XNewRef(or_null(a[3]));
+  function->func_annotations = Py_XNewRef(or_null(a[4]));
+  function->func_closure = Py_XNewRef(or_null(a[5]));
+  return result;
+}
+
+// (function, code, position)
+PyRef new_generator(Arguments a) { return cpython::new_generator(a[0], a[1], PyLong_AsLong(a[2])); }
+
+// (generator, position, has started, handled exception, *slots)
+PyRef suspend_generator(Arguments a) {
+  std::vector<PyObject*> slots;
+  for (PyObject* slot : a.subspan(4)) slots.push_back(or_null(slot));
+  cpython::suspend_generator(a[0], PyLong_AsLong(a[1]), a[2] == Py_True, or_null(a[3]), slots);
+  return none();
+}
+
+PyRef finish_generator(Arguments a) {
+  fj_finish_generator(a[0]);
+  return none();
+}
+
+// (exception, function, code, position)
+PyRef add_traceback(Arguments a) {
+  cpython::ShadowStack stack;
+  stack.push(a[1], a[2], PyLong_AsLong(a[3]));
+  PyFrameObject* frame = PyEval_GetFrame();
+  PyErr_SetRaisedException(Py_NewRef(a[0]));
+  PyTraceBack_Here(frame);
+  take_error();
+  return none();
+}
+
+// (exception, the one being handled): sets `__context__` as raising does.
+PyRef chain_exception(Arguments a) {
+  cpython::ShadowStack stack;
+  if (or_null(a[1]) != nullptr) stack.set_handled(a[1]);
+  PyErr_SetObject(as_object(Py_TYPE(a[0])), a[0]);
+  take_error();
+  return none();
+}
+
+// (exception, cause or None)
+PyRef set_cause(Arguments a) {
+  PyException_SetCause(a[0], a[1] == Py_None ? nullptr : Py_NewRef(a[1]));
+  return none();
+}
+
+PyRef traceback_of(Arguments a) {
+  const PyRef traceback = PyRef::steal(PyException_GetTraceback(a[0]));
+  return traceback ? traceback : none();
+}
+
+PyRef hide(Arguments a) {
+  fj_hide_code(a[0]);
+  return none();
+}
+
+PyRef handled_exception(Arguments /*unused*/) {
+  PyObject* handled = cpython::handled_exception(PyThreadState_Get());
+  return handled == nullptr ? none() : PyRef::borrow(handled);
+}
+
+// Takes one item from a C iterator, or lets it see that there is none.
+PyRef advance(Arguments a) {
+  const PyRef item = PyRef::steal(PyIter_Next(a[0]));
+  if (PyErr_Occurred() != nullptr) throw PythonError();
+  return item ? item : none();
+}
+
+// Takes the next number from an `enumerate` without touching its iterator.
+PyRef take_count(Arguments a) {
+  return PyRef::check(PyLong_FromSsize_t(cpython::integer_at(a[0], cpython::kEnumerateCount)++));
+}
+
+// The keys of a dict or set as a tuple, whatever a subclass has overridden.
+PyRef keys_of(Arguments a) {
+  PyTypeObject* base = &PySet_Type;
+  if (PyDict_Check(a[0])) base = PyODict_Check(a[0]) ? &PyODict_Type : &PyDict_Type;
+  return PyRef::check(PySequence_Tuple(PyRef::check(base->tp_iter(a[0])).get()));
+}
+
+// The descriptor that a bound C method came from, or None.
+PyRef descriptor_of(Arguments a) {
+  const auto* method = reinterpret_cast<PyCFunctionObject*>(a[0]);
+  if (method->m_self == nullptr) return none();
+  const PyRef name = PyRef::check(PyUnicode_InternFromString(method->m_ml->ml_name));
+  PyObject* found = _PyType_Lookup(Py_TYPE(method->m_self), name.get());
+  const bool matches = found != nullptr && Py_IS_TYPE(found, &PyMethodDescr_Type) &&
+                       reinterpret_cast<PyMethodDescrObject*>(found)->d_method == method->m_ml;
+  return matches ? PyRef::borrow(found) : none();
+}
+
+// (object, name): a special method, bound as an operator would find it.
+PyRef bind_special(Arguments a) {
+  const PyRef found = PyRef::borrow(_PyType_Lookup(Py_TYPE(a[0]), a[1]));
+  if (!found) {
+    PyErr_SetObject(PyExc_AttributeError, a[1]);
+    throw PythonError();
+  }
+  const descrgetfunc bind = Py_TYPE(found.get())->tp_descr_get;
+  return bind == nullptr ? found : PyRef::check(bind(found.get(), a[0], as_object(Py_TYPE(a[0]))));
+}
+
+// (class, base): as the interpreter decides it, with no `__subclasscheck__`.
+PyRef is_subtype(Arguments a) {
+  const bool answer = PyType_Check(a[0]) && PyType_IsSubtype(as_type(a[0]), as_type(a[1])) != 0;
+  return PyRef::check(PyBool_FromLong(static_cast<long>(answer)));
+}
+
+PyRef concatenate(Arguments a) {
+  const PyRef separator = PyRef::check(PyUnicode_New(0, 0));
+  return PyRef::check(PyUnicode_Join(separator.get(), tuple_of(a).get()));
+}
+
+template <PyRef (*Function)(Arguments)>
+PyObject* entry(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
+  try {
+    return Function({arguments, static_cast<size_t>(count)}).release();
+  } catch (const PythonError&) {
+    return nullptr;
+  }
+}
+
+template <PyRef (*Function)(Arguments)>
+PyMethodDef define(const char* name) {
+  return {name, _PyCFunction_CAST(entry<Function>), METH_FASTCALL, nullptr};
+}
+
+}  // namespace
+
+PyObject* create_natives_module() {
+  static std::array methods = {
+      define<set_field>("set_field"),
+      define<replace_items>("replace_items"),
+      define<new_function>("new_function"),
+      define<new_generator>("new_generator"),
+      define<suspend_generator>("suspend_generator"),
+      define<finish_generator>("finish_generator"),
+      define<add_traceback>("add_traceback"),
+      define<chain_exception>("chain_exception"),
+      define<set_cause>("set_cause"),
+      define<handled_exception>("handled_exception"),
+      define<traceback_of>("traceback_of"),
+      define<hide>("hide"),
+      define<advance>("advance"),
+      define<take_count>("take_count"),
+      define<keys_of>("keys_of"),
+      define<descriptor_of>("descriptor_of"),
+      define<bind_special>("bind_special"),
+      define<is_subtype>("is_subtype"),
+      define<concatenate>("concatenate"),
+      PyMethodDef{},
+  };
+  PyRef module = PyRef::check(PyModule_New("framejit._C._natives"));
+  empty_slot = PyRef::check(PyObject_CallNoArgs(as_object(&PyBaseObject_Type))).release();
+  if (PyModule_AddFunctions(module.get(), methods.data()) < 0 ||
+      PyModule_AddObjectRef(module.get(), "EMPTY", empty_slot) < 0) {
+    throw PythonError();
+  }
+  return module.release();
+}
+
+}  // namespace framejit::tracer

@@ -1,0 +1,217 @@
+#include "tracer/operator_capture.h"
+
+#include <algorithm>
+#include <bit>
+#include <ranges>
+#include <unordered_set>
+
+#include "guards/objects.h"
+#include "guards/tensors.h"
+
+namespace framejit::tracer {
+namespace {
+
+using ir::Op;
+
+bool has_untyped_result(const ObservedCall& observed) {
+  return std::ranges::any_of(observed.call.results, [](const ir::Result& r) { return !r.type; });
+}
+
+bool only_returns_its_operand(const ObservedCall& observed) {
+  const ir::Call& call = observed.call;
+  return call.writes.empty() && call.results.size() == 1 && call.results[0].alias &&
+         call.results[0].alias->is_same_tensor && !observed.may_run_python && !call.is_random;
+}
+
+bool holds_number(const ir::Argument& argument, PyObject* number) {
+  if (const auto* real = std::get_if<double>(&argument.value)) {
+    return PyFloat_CheckExact(number) &&
+           std::bit_cast<uint64_t>(*real) == std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(number));
+  }
+  const auto* integer = std::get_if<int64_t>(&argument.value);
+  int overflow = 0;
+  return integer != nullptr && PyLong_CheckExact(number) &&
+         *integer == PyLong_AsLongLongAndOverflow(number, &overflow) && overflow == 0;
+}
+
+int64_t element_count(const ir::TensorType& type) {
+  int64_t count = 1;
+  for (const ir::Size size : type.sizes) count *= size;
+  return count;
+}
+
+}  // namespace
+
+OperatorCapture::OperatorCapture(Tracer& t, const Values& tensors, std::vector<ObservedCall>& calls)
+    : t_(t), calls_(calls) {
+  for (const Value tensor : tensors) tensors_[id_of_tensor(tensor.object)] = tensor;
+}
+
+std::string OperatorCapture::find_obstacle(PyObject* result) const {
+  std::unordered_set<TensorId> made;
+  for (const ObservedCall& observed : calls_) {
+    if (!observed.obstacle.empty()) return observed.obstacle;
+    if (has_untyped_result(observed) && &observed != &calls_.back()) return "it reads tensor data";
+    for (const TensorId operand : observed.operands) {
+      if (!tensors_.contains(operand) && !made.contains(operand) && !observed.literal) {
+        return "it uses a tensor that was not passed to it";
+      }
+    }
+    made.insert(observed.results.begin(), observed.results.end());
+  }
+  if (!is_accounted_for(result)) return "its result is not that of an operator";
+  return {};
+}
+
+bool OperatorCapture::is_accounted_for(PyObject* result) const {
+  if (result == Py_None) return true;
+  if (PyList_CheckExact(result) || PyTuple_CheckExact(result) ||
+      (PyTuple_Check(result) &&
+       std::string_view(Py_TYPE(result)->tp_name).starts_with("torch.return_types."))) {
+    return std::ranges::all_of(items_of(result), [&](PyObject* item) {
+      return !is_plain(item) && is_accounted_for(item);
+    });
+  }
+  if (!guards::is_tensor(result)) {
+    return !calls_.empty() && calls_.back().number && calls_.back().results.size() == 1 &&
+           guards::is_same_value(result, calls_.back().number.get());
+  }
+  const TensorId id = id_of_tensor(result);
+  const auto actual = guards::describe(guards::unwrap(result));
+  for (const ObservedCall& observed : calls_ | std::views::reverse) {
+    const auto made = std::ranges::find(observed.results, id);
+    if (made == observed.results.end()) continue;
+    // A binding can go on after its operator: `requires_grad=True` is not an argument of any.
+    const auto& type = observed.call.results[made - observed.results.begin()].type;
+    const bool is_as_made = type ? actual && actual->type == *type : true;
+    return is_as_made && (tensors_.contains(id) || is_exactly(result, "torch.Tensor"));
+  }
+  return tensors_.contains(id);
+}
+
+bool OperatorCapture::pass_number(const Arguments& arguments, size_t index) {
+  if (calls_.size() != 1 || calls_[0].literal) return false;
+  ObservedCall& observed = calls_[0];
+  size_t position = index;
+  if (index >= arguments.positional()) {
+    const std::string name = utf8(items_of(arguments.keywords)[index - arguments.positional()]);
+    position = std::ranges::find(observed.parameters, name, &ObservedCall::Parameter::name) -
+               observed.parameters.begin();
+  }
+  const Value number = arguments[index];
+  if (position >= observed.parameters.size() ||
+      !observed.parameters[position].takes_varying_number ||
+      !holds_number(observed.call.arguments[position], number.object)) {
+    return false;
+  }
+  const auto known = std::ranges::find(numbers_, number);
+  const size_t operand = observed.operands.size() + (known - numbers_.begin());
+  if (known == numbers_.end()) numbers_.push_back(number);
+  observed.call.arguments[position] = {ir::Operand{static_cast<uint32_t>(operand)}};
+  observed.call.may_raise = true;  // It may not fit the dtype.
+  return true;
+}
+
+bool OperatorCapture::writes_outside_part(const ObservedCall& observed) const {
+  if (observed.call.writes.empty()) return false;
+  // What is written may be a view that this same call has made of any of its arguments.
+  const auto is_outside = [&](const auto& tensor) {
+    return !t_.part.own_memory.contains(tensor.second.id);
+  };
+  return std::ranges::any_of(observed.call.writes, [&](uint32_t position) {
+    const auto known = tensors_.find(observed.operands[position]);
+    return known != tensors_.end() ? is_outside(*known) : std::ranges::any_of(tensors_, is_outside);
+  });
+}
+
+Value OperatorCapture::commit(PyObject* result) {
+  const auto any_call = [&](auto predicate) { return std::ranges::any_of(calls_, predicate); };
+  GraphPart& part = t_.part;
+  if (part.segment != t_.values.segment()) part = {t_.values.segment()};
+  const auto is_irreversible = [&](const ObservedCall& observed) {
+    return observed.call.is_random || writes_outside_part(observed);
+  };
+  const bool is_barrier = any_call([&](const ObservedCall& observed) {
+    return observed.may_run_python ||
+           (observed.changes_requires_grad && writes_outside_part(observed));
+  });
+  if (is_barrier) {
+    t_.values.flush();
+    part = {t_.values.segment()};
+  } else if (any_call([](const ObservedCall& observed) { return observed.call.may_raise; }) &&
+             (part.is_committed || any_call(is_irreversible))) {
+    // Going back to the last snapshot would no longer be an option when this one fails.
+    t_.values.emit(Op::kCheckpoint, t_.values.add_snapshot(t_.frames.before_instruction()), {});
+    part = {t_.values.segment()};
+  }
+  part.is_committed = part.is_committed || any_call(is_irreversible);
+  ends_segment_ = is_barrier || any_call(has_untyped_result);
+
+  t_.values.note_action();
+  for (ObservedCall& observed : calls_) emit(observed);
+  const Value value = define_result(result);
+  if (ends_segment_) {
+    if (is_barrier) {
+      for (const auto& [id, tensor] : tensors_) t_.values.escape(tensor);
+    }
+    end_segment_at_call(t_, is_barrier ? Reach::kAnything : Reach::kNothing);
+    resume_after_call(t_, ir::Resume::kDeliver, value);
+  }
+  return value;
+}
+
+void OperatorCapture::emit(ObservedCall& observed) {
+  ++t_.values.recording().recorded_ops;
+  if (only_returns_its_operand(observed)) return;
+  if (observed.literal) tensors_[observed.operands[0]] = t_.values.constant(observed.literal);
+  Values operands;
+  for (const TensorId operand : observed.operands) operands.push_back(tensors_.at(operand));
+  ir::Operation operation{observed.call,
+                          {observed.operand_types.begin(), observed.operand_types.end()}};
+  for (const Value number : numbers_) {
+    operands.push_back(number);
+    operation.operand_types.emplace_back(PyFloat_Check(number.object) ? ir::NumberKind::kFloat
+                                                                      : ir::NumberKind::kInt);
+  }
+  std::vector<ir::Operation>& operations = t_.values.recording().trace.operations;
+  operations.push_back(std::move(operation));
+  const Value made{t_.values.emit(Op::kOperator, std::ssize(operations) - 1, operands)};
+
+  for (size_t index = 0; index < observed.results.size(); ++index) {
+    const ir::Result& result = observed.call.results[index];
+    if (result.alias && result.alias->is_same_tensor) continue;
+    const ir::ValueId id = t_.values.emit(Op::kResult, static_cast<int64_t>(index), {made});
+    if (observed.results[index] == nullptr) {
+      number_result_ = id;
+      continue;
+    }
+    tensors_[observed.results[index]] = {id};
+    if (!result.alias || t_.part.own_memory.contains(operands[result.alias->operand].id)) {
+      t_.part.own_memory.insert(id);
+    }
+    if (result.type) t_.bytes_since_release += element_count(*result.type) * int64_t{sizeof(float)};
+  }
+}
+
+Value OperatorCapture::define_result(PyObject* result) {
+  if (result == Py_None) return t_.values.none();
+  if (is_plain(result)) return t_.values.define_late(number_result_, PyRef::borrow(result), false);
+  if (guards::is_tensor(result)) {
+    Value& tensor = tensors_.at(id_of_tensor(result));
+    if (tensor) return tensor;
+    // Any operator that is not ATen's might hand back a tensor that the trace knows by another
+    // name.
+    const bool is_new = !calls_.back().may_run_python;
+    return tensor = t_.values.define_late(tensor.id, PyRef::borrow(result), is_new);
+  }
+  Values items;
+  for (PyObject* item : items_of(result)) items.push_back(define_result(item));
+  if (PyList_Check(result)) return t_.heap.new_list(items);
+  const Value tuple = t_.heap.new_tuple(items);
+  if (PyTuple_CheckExact(result)) return tuple;
+  const Value named = t_.values.allocate(t_.values.constant(as_object(Py_TYPE(result))), {tuple});
+  t_.heap.remember_items(named, items);
+  return named;
+}
+
+}  // namespace framejit::tracer

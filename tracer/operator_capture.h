@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "tracer/dispatch_observer.h"
+#include "tracer/tracer.h"
+
+namespace framejit::tracer {
+
+// Puts the operators that one call into torch reached into the trace.
+//
+// Every tensor argument's metadata and every other argument's value is guarded, so a binding that
+// reads no tensor data reaches the same operators with the same arguments each time.
+class OperatorCapture {
+ public:
+  OperatorCapture(Tracer& t, const Values& tensors, std::vector<ObservedCall>& calls);
+
+  // Why the operators do not account for the call and its result; empty if they do.
+  std::string find_obstacle(PyObject* result) const;
+  // Makes the nth argument a run-time operand, if the operator took it as it is.
+  bool pass_number(const Arguments& arguments, size_t index);
+  // Emits the operators, and returns the call's result.
+  Value commit(PyObject* result);
+
+ private:
+  [[nodiscard]] bool is_accounted_for(PyObject* result) const;
+  [[nodiscard]] bool writes_outside_part(const ObservedCall& observed) const;
+  void emit(ObservedCall& observed);
+  Value define_result(PyObject* result);
+
+  Tracer& t_;
+  std::vector<ObservedCall>& calls_;
+  std::unordered_map<TensorId, Value> tensors_;  // results have no object until they are returned
+  Values numbers_;                               // further operands of the only call
+  ir::ValueId number_result_ = ir::kNoValue;
+  bool ends_segment_ = false;
+};
+
+}  // namespace framejit::tracer

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_set>
+
+#include "tracer/builder.h"
+#include "tracer/frame_stack.h"
+#include "tracer/heap.h"
+
+namespace framejit::tracer {
+
+// What a call gives: its result, or nothing if a frame was entered that will deliver it later.
+// So a call is always the last thing that C++ code does for an instruction; protocols with more
+// steps are Python stand-ins, whose frames an exit can rebuild like any other.
+using Outcome = Value;
+
+// How much a residual call may change.
+enum class Reach : uint8_t {
+  kNothing,   // nothing that the trace knows about
+  kSettings,  // the thread's state, and what queries report
+  kAnything,
+};
+
+// The part of the segment's tensor graph since the last checkpoint.
+struct GraphPart {
+  uint32_t segment = 0;
+  bool is_committed = false;                   // it has done what cannot be done again
+  std::unordered_set<ir::ValueId> own_memory;  // tensors whose storage it allocated
+};
+
+// The state of one recording. The files beside this one model Python on top of it.
+struct Tracer {
+  explicit Tracer(const RecordingOptions& options) : values(frames, options), heap(values) {}
+
+  FrameStack frames;
+  Builder values;
+  Heap heap;
+  GraphPart part;
+  std::unordered_set<ir::ValueId> guarded_tensors;
+  int64_t bytes_since_release = 0;
+};
+
+// Any call. Whatever is not modelled becomes a residual call. Throws Raised or GiveUp.
+Outcome call(Tracer& t, Value callee, const Arguments& arguments);
+inline Outcome call(Tracer& t, const char* known, const Arguments& arguments) {
+  return call(t, t.values.known(known), arguments);
+}
+
+// Enters a Python function's frame. Declines if the arguments do not fit.
+Outcome inline_call(Tracer& t, Value function, const Arguments& arguments);
+inline Outcome stand_in(Tracer& t, const char* known, const Arguments& arguments) {
+  return inline_call(t, t.values.known(known), arguments);
+}
+
+// A call that the trace repeats as it is.
+struct ResidualCall {
+  Value callee;
+  Arguments arguments;
+  Reach reach = Reach::kAnything;
+  std::string reason;
+  bool shows_locals = false;
+};
+Value run_residual(Tracer& t, const ResidualCall& residual);
+// For one that has just been run, giving `result` or else Python's current error.
+Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result);
+// Ends the segment, forgetting what the call could change, and then starts the next one.
+void end_segment_at_call(Tracer& t, Reach reach);
+void resume_after_call(Tracer& t, ir::Resume resume, Value value);
+
+}  // namespace framejit::tracer

@@ -13,6 +13,7 @@ target_link_libraries(framejit_trace_ir PUBLIC framejit_ir)
 Python_add_library(
   _C MODULE WITH_SOABI
   codegen/glue.cpp
+  guards/class_guard.cpp
   guards/objects.cpp
   guards/tensors.cpp
   runtime/callables.cpp

@@ -44,13 +44,10 @@ PyObject* lookup_hashed(PyObject* dict, PyObject* key, Py_hash_t hash) {
   return value;
 }
 
-// Tensor.__hash__ is `id(self)`; object.__hash__ rotates the address.
-Py_hash_t identity_hash(PyObject* key) {
-  return is_tensor(key) ? reinterpret_cast<Py_hash_t>(key) : _Py_HashPointer(key);
-}
-
-PyObject* lookup_by_identity(PyObject* dict, PyObject* key) {
-  return lookup_hashed(dict, key, identity_hash(key));
+PyObject* lookup_varying(PyObject* dict, PyObject* key) {
+  // Tensor.__hash__ is `id(self)`, in Python; the others are C.
+  const bool is_in_c = PyLong_CheckExact(key) || !is_tensor(key);
+  return lookup_hashed(dict, key, is_in_c ? PyObject_Hash(key) : reinterpret_cast<Py_hash_t>(key));
 }
 
 bool lacks_attribute(PyObject* object, PyObject* name, Py_ssize_t* hint) {

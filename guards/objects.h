@@ -16,9 +16,8 @@ bool are_distinct(PyObject** objects, size_t count);
 
 // The value under a key whose hash is known, borrowed, or null. Runs no `__hash__`.
 PyObject* lookup_hashed(PyObject* dict, PyObject* key, Py_hash_t hash);
-// Likewise for a key that hashes by its address.
-PyObject* lookup_by_identity(PyObject* dict, PyObject* key);
-Py_hash_t identity_hash(PyObject* key);
+// Likewise for an int, or a key that hashes by its address.
+PyObject* lookup_varying(PyObject* dict, PyObject* key);
 
 // Whether the instance's own dict, if it has one, lacks an interned name.
 bool lacks_attribute(PyObject* object, PyObject* name, Py_ssize_t* hint);

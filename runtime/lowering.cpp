@@ -160,7 +160,11 @@ class Lowering {
                           GlueOperand expected = {}) {
       return GlueStep{Action::kRead, {nth(0)}, std::move(path), nullptr, test, expected};
     };
-    const auto version_is = [&](std::vector<int64_t> path) {
+    const auto class_is = [&](auto* matches, std::vector<int64_t> path) {
+      const auto guard = recording_.class_guards.find(number);
+      if (guard != recording_.class_guards.end()) {
+        return check(matches, {nth(0), GlueOperand::pointer(&guard->second)});
+      }
       path.push_back(offsetof(PyTypeObject, tp_version_tag));
       return GlueStep{Action::kRead32, {nth(0)},     std::move(path),
                       nullptr,         Test::kEqual, GlueOperand::number(number)};
@@ -183,9 +187,9 @@ class Lowering {
       case Op::kGuardSize:
         return read({offsetof(PyVarObject, ob_size)}, Test::kEqual, GlueOperand::number(number));
       case Op::kGuardType:
-        return version_is({cpython::kType});
+        return class_is(guards::ClassGuard::matches_instance, {cpython::kType});
       case Op::kGuardClass:
-        return version_is({});
+        return class_is(guards::ClassGuard::matches_class, {});
       case Op::kLoadDict:
         return load_with(fj_instance_dict, {nth(0), GlueOperand::number(1)});
       case Op::kLookup:
@@ -215,7 +219,7 @@ class Lowering {
 
   GlueStep lookup(GlueOperand dict, ValueId key) {
     PyObject* constant = slot(key).constant;
-    if (constant == nullptr) return load_with(guards::lookup_by_identity, {dict, operand(key)});
+    if (constant == nullptr) return load_with(guards::lookup_varying, {dict, operand(key)});
     const Py_hash_t hash = PyObject_Hash(constant);  // A string keeps it, as the lookup expects.
     if (hash == -1) throw PythonError();
     if (PyUnicode_CheckExact(constant))

@@ -128,8 +128,7 @@ PyRef TraceCache::leave(Attempt attempt) {
     ++trace.stops[stop];
     if (stop->kind != Stop::kHandOver) ++counters.side_exits;
     const bool is_branch = stop->kind == Stop::kGuard || stop->kind == Stop::kCall;
-    if (!is_branch || !tracer::can_record_from(rest) || retire_if_speculation_failed(attempt))
-      break;
+    if (!is_branch || !tracer::can_record_from(rest) || retire_if_outdated(attempt)) break;
 
     std::shared_ptr<Entry>& stored = trace.exit_entries[stop->exit];
     if (!stored) stored = std::make_shared<Entry>();
@@ -157,14 +156,20 @@ PyRef TraceCache::leave(Attempt attempt) {
   return cpython::resume(std::move(attempt.result.rest));
 }
 
-// A number taken for a constant has changed. The next call records a trace that expects it to.
-bool TraceCache::retire_if_speculation_failed(const Attempt& attempt) {
-  const auto& speculations = attempt.trace->recording.speculations;
-  const auto speculation = speculations.find(attempt.result.stop->instruction);
-  const std::shared_ptr<Entry> entry = attempt.trace->entry.lock();
-  if (speculation == speculations.end() || !entry || test_mode.is_exit_armed) return false;
-  entry->history.mark_varied(speculation->second);
+// Drops a trace that a new recording will improve on: one that took a changing number for a
+// constant, or that recorded what only the first call does, such as filling a cache.
+bool TraceCache::retire_if_outdated(const Attempt& attempt) {
+  CompiledTrace& trace = *attempt.trace;
+  const std::shared_ptr<Entry> entry = trace.entry.lock();
+  if (!entry || test_mode.is_exit_armed) return false;
   if (entry->recordings >= (entry == root_ ? kTracesPerEntry : kTracesPerExit)) return false;
+  const auto speculation = trace.recording.speculations.find(attempt.result.stop->instruction);
+  if (speculation != trace.recording.speculations.end()) {
+    entry->history.mark_varied(speculation->second);
+  } else if (trace.number != 0 || trace.replays != kHotExit ||
+             trace.stops[attempt.result.stop] != kHotExit) {
+    return false;
+  }
   std::erase(entry->traces, attempt.trace);
   return true;
 }

@@ -79,7 +79,7 @@ class TraceCache {
   static Attempt run_first_match(Entry& entry, PyObject* first, std::span<PyObject* const> others,
                                  Accepts accepts);
   PyRef leave(Attempt attempt);
-  bool retire_if_speculation_failed(const Attempt& attempt);
+  bool retire_if_outdated(const Attempt& attempt);
   bool may_record(const Entry& entry, int limit, const std::string& where);
   tracer::RecordingOptions recording_options(Entry& entry) const;
   PyRef finish_recording(tracer::Recorded recorded, const std::shared_ptr<Entry>& entry,

@@ -217,7 +217,7 @@ Outcome set_generic_attribute(Tracer& t, Value /*callee*/, const Arguments& argu
   const Value name = constant_name(t, arguments[1]);
   const Value value = arguments.size() == 3 ? arguments[2] : Value{};
   PyTypeObject* base = object.type();
-  while (PyType_HasFeature(base, Py_TPFLAGS_IMMUTABLETYPE) == 0) base = base->tp_base;
+  while (!is_immutable(base)) base = base->tp_base;
   if (base->tp_setattro != PyObject_GenericSetAttr) throw Decline{"the attribute is set in C"};
 
   const Value inherited = class_attribute(t, object.type(), name.object);
@@ -241,6 +241,7 @@ Outcome get_super_attribute(Tracer& t, Value type, Value self, Value name) {
     throw Decline{"it is no ordinary use of super()"};
   }
   PyTypeObject* start = super_start(t, t.values.guard_class(type), self);
+  t.values.look_up(start, name.object);
   bool is_past = false;
   for (PyObject* base : items_of(start->tp_mro)) {
     if (is_past) {

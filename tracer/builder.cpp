@@ -32,10 +32,6 @@ Source mix(Source source, uint64_t more) {
 // Whether two loads that give the same object should be told from two that give equal ones.
 bool has_identity(PyObject* object) { return !is_plain(object) && !PyTuple_CheckExact(object); }
 
-bool is_immutable(PyTypeObject* type) {
-  return PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) != 0;
-}
-
 bool is_c_descriptor(PyObject* object) {
   return is_listed(as_object(Py_TYPE(object)), "C_DESCRIPTOR_TYPES");
 }
@@ -216,7 +212,13 @@ int64_t Builder::version_of(PyTypeObject* type) {
     throw GiveUp{std::string("class ") + type->tp_name + " has no version tag"};
   }
   recording_.class_names.try_emplace(type->tp_version_tag, type->tp_name);
+  if (!is_immutable(type)) recording_.class_guards.try_emplace(type->tp_version_tag, type);
   return type->tp_version_tag;
+}
+
+PyObject* Builder::look_up(PyTypeObject* type, PyObject* name) {
+  if (!is_immutable(type)) recording_.class_guards.at(version_of(type)).rely_on(type, name);
+  return _PyType_Lookup(type, name);
 }
 
 PyTypeObject* Builder::guard_type(Value value) {

@@ -41,6 +41,8 @@ class Builder {
   void guard(ir::Op op, int64_t immediate, const Values& operands);
   PyTypeObject* guard_type(Value value);
   PyTypeObject* guard_class(Value value);
+  // What a guarded class has under an interned name, or null. The guard comes to cover it.
+  PyObject* look_up(PyTypeObject* type, PyObject* name);
   void guard_identity(Value value);
   void guard_thread_state();
   // Among all the objects that have been passed here.

@@ -83,7 +83,8 @@ Outcome model_callable(Tracer& t, Value /*callee*/, const Arguments& a) {
 Outcome model_id(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1);
   if (is_plain(a[0].object) || PyTuple_CheckExact(a[0].object)) throw Decline{"it is an address"};
-  const Value id = t.values.allocate(callee, a);
+  const Value id =
+      t.values.is_fresh(a[0]) ? t.values.allocate(callee, a) : t.values.query(callee, a);
   t.values.mark_varying(id);
   t.heap.remember_fixed(id, kIdentified, a[0]);
   return id;
@@ -148,19 +149,30 @@ Outcome model_weak_call(Tracer& t, Value callee, const Arguments& a) {
   return t.values.query(callee, a);
 }
 
+// The variable's value, or the empty marker. It is always read before it is first written.
+Value context_value(Tracer& t, Value variable) {
+  t.heap.note_read(variable, kContextValue);
+  Value value = t.heap.remembered(variable, kContextValue);
+  if (!value) {
+    value = t.values.query(t.values.known("ContextVar.get"), {variable, t.values.or_empty({})});
+    t.heap.remember(variable, kContextValue, value);
+  }
+  return value;
+}
+
 Outcome model_context_get(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1, 2);
-  t.heap.note_read(a[0], kContextValue);
-  if (const Value value = t.heap.remembered(a[0], kContextValue)) return value;
-  t.heap.settle_writes(a[0]);
-  return t.values.query(callee, a, Builder::Reuse::kNever);
+  const Value value = context_value(t, a[0]);
+  if (!t.values.is_same_object(value, t.values.or_empty({}))) return value;
+  if (a.size() == 2) return a[1];
+  return t.values.query(t.values.known("RUN_IN_EMPTY_CONTEXT"), {callee, a[0]});
 }
 
 Outcome model_context_set(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2);
-  t.heap.note_read(a[0], kContextValue);
+  const Value previous = context_value(t, a[0]);
   const Value token = t.values.write(callee, a);
-  t.heap.remember(token, kContextValue, t.heap.remembered(a[0], kContextValue));
+  t.heap.remember(token, kContextValue, previous);
   t.heap.remember(token, kTokenVariable, a[0]);
   t.heap.note_write(a[0], kContextValue, a[1]);
   return token;

@@ -99,7 +99,7 @@ Outcome bind_descriptor(Tracer& t, Value descriptor, Value instance, Value type)
     if (t.values.guard_type(function) != &PyFunction_Type) throw Decline{"it wraps no function"};
     return new_method(t, function, type);
   }
-  if (PyFunction_Check(_PyType_Lookup(descriptor.type(), intern("__get__")))) {
+  if (PyFunction_Check(t.values.look_up(descriptor.type(), intern("__get__")))) {
     return call_special(t, descriptor, "__get__", {instance ? instance : t.values.none(), type});
   }
   const bool is_property = get == PyProperty_Type.tp_descr_get;
@@ -156,12 +156,12 @@ Outcome set_through_descriptor(Tracer& t, Value descriptor, Value instance, Valu
 }
 
 Value class_attribute(Tracer& t, PyTypeObject* type, PyObject* name) {
-  PyObject* found = _PyType_Lookup(type, name);
+  PyObject* found = t.values.look_up(type, name);
   return found == nullptr ? Value{} : t.values.class_attribute(found);
 }
 
 PyObject* find_special(Tracer& t, Value object, const char* name) {
-  return _PyType_Lookup(t.values.guard_type(object), intern(name));
+  return t.values.look_up(t.values.guard_type(object), intern(name));
 }
 
 Outcome call_special(Tracer& t, Value object, const char* name, const Arguments& arguments) {

@@ -97,7 +97,11 @@ bool run_exception_instruction(Tracer& t, const Instruction& instruction) {
     }
     case Opcode::kCheckStopIteration:
       if (matches(t, stack.peek(), t.values.constant(PyExc_StopIteration))) {
-        throw GiveUp{"a generator raises StopIteration"};
+        const Value stop = stack.pop();
+        stack.push(t.values.allocate(t.values.constant(PyExc_RuntimeError),
+                                     {t.values.text("generator raised StopIteration")}));
+        t.values.mutate(t.values.known("natives.chain_exception"), {stack.peek(), stop});
+        t.values.mutate(t.values.known("natives.set_cause"), {stack.peek(), stop});
       }
       break;
     default:

@@ -12,6 +12,11 @@ constexpr int kDeepestNesting = 16;
 PyRef freeze_nested(Tracer& t, Value value, int depth) {
   PyObject* object = value.object;
   if (is_plain(object)) return t.values.keep_varying(value) ? PyRef{} : PyRef::borrow(object);
+  if (is_enum_member(object) && (PyLong_Check(object) || PyUnicode_Check(object))) {
+    t.values.guard_type(value);
+    t.values.guard_identity(value);
+    return PyRef::borrow(object);
+  }
   if (depth > kDeepestNesting) return {};
   const bool is_set = PySet_CheckExact(object);
   if (!is_list_or_tuple(value) && !is_set && !PySlice_Check(object)) return {};
@@ -37,6 +42,22 @@ PyRef freeze_nested(Tracer& t, Value value, int depth) {
   if (is_set) return PyRef::check(PySet_New(object));
   if (is_immutable) return PyRef::borrow(object);
   return PyTuple_CheckExact(object) ? PyRef::check(PyList_AsTuple(copies.get())) : PyRef{};
+}
+
+void guard_type_expression(Tracer& t, Value value, int depth) {
+  if (is_plain(value.object)) return t.values.specialize(value);
+  if (is_list_or_tuple(value) && depth < kDeepestNesting) {
+    t.values.guard_type(value);
+    for (const Value item : t.heap.items(value)) guard_type_expression(t, item, depth + 1);
+    return;
+  }
+  const auto is_instance = [&](PyObject* type) {
+    return PyObject_TypeCheck(value.object, as_type(type));
+  };
+  if (std::ranges::none_of(items_of(known_object("TYPE_EXPRESSIONS")), is_instance)) {
+    throw Decline{"it is passed " + label_of(value.object)};
+  }
+  t.values.guard_identity(value);
 }
 
 bool is_deeply_plain(PyObject* object) {
@@ -93,6 +114,13 @@ Value fold(Tracer& t, Value callee, const Arguments& arguments) {
   if (const PyRef result = frozen.pass_to(callee.object)) return thaw(t, result.get());
   PyErr_Clear();
   return run_residual(t, {callee, arguments, Reach::kNothing, "it raises"});
+}
+
+Value fold_type_expression(Tracer& t, Value callee, const Arguments& arguments) {
+  for (const Value argument : arguments.values) guard_type_expression(t, argument, 0);
+  if (const PyRef result = arguments.pass_to(callee.object)) return t.values.constant(result);
+  PyErr_Clear();
+  throw Decline{"it raises"};
 }
 
 Py_ssize_t constant_index(Tracer& t, Value value) {

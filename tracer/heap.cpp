@@ -99,7 +99,7 @@ void Heap::mark_blank(Value owner) {
 Value Heap::type_of(Value value) {
   PyObject* type = as_object(builder_.guard_type(value));
   if (builder_.is_fresh(value) && builder_.known_type(value)) return builder_.known_type(value);
-  if (builder_.is_fresh(value) || PyType_HasFeature(value.type(), Py_TPFLAGS_IMMUTABLETYPE) != 0) {
+  if (builder_.is_fresh(value) || is_immutable(value.type())) {
     return builder_.constant(type);
   }
   return builder_.class_attribute(type);  // The guard on its version keeps it alive likewise.
@@ -130,7 +130,7 @@ Value Heap::own_attribute(Value owner, Value name) {
     const Key key = make_key(name);
     PyObject* dict = fj_instance_dict(owner.object, 0);
     if ((dict == nullptr || PyDict_GetItem(dict, name.object) == nullptr) &&
-        !written_.contains({Place::Kind::kEntry, key.hash})) {
+        !written_.contains({Place::Kind::kEntry, key.bucket})) {
       builder_.guard(Op::kGuardNoAttribute, 0, {owner, lookup_operand(key)});
       return {};
     }

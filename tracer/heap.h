@@ -55,8 +55,7 @@ class Heap {
   void note_write(Value owner, Py_ssize_t offset, Value value);
   // Guards that no earlier write reached this field through another value.
   void note_read(Value owner, Py_ssize_t offset);
-  // Makes sure that a hoisted read would see all writes to the object.
-  void settle_writes(Value container);
+
   // For an object just made, with empty slots and no attributes or items.
   void mark_blank(Value owner);
 
@@ -104,10 +103,9 @@ class Heap {
  private:
   struct Key {
     Value value;
-    Py_hash_t hash = 0;
-    Value identity;  // set if the key is, or is the `id` of, an object that compares by identity
-    bool is_id = false;
-    PyRef frozen;  // otherwise
+    Py_hash_t bucket = 0;  // keys in different ones are never equal
+    Value identity;        // if the key is, or is the `id` of, an object that compares by identity
+    PyRef frozen;          // if it is a constant; with neither, it is an int that varies
   };
   struct Entry {
     Key key;
@@ -134,9 +132,12 @@ class Heap {
 
   void read(Value owner, Place place);
   void write(Value owner, Place place);
+  // Makes sure that a hoisted read would see all writes to the object.
+  void settle_writes(Value container);
   Values& known_items(Value list);
   Key make_key(Value value);
   PyRef freeze_key(Value value);
+  bool is_same_key(const Key& a, const Key& b);
   Entry* find_entry(Value table, const Key& key);
   Entry& load_entry(Value table, const Key& key);
   Value lookup_operand(const Key& key);

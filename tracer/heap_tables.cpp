@@ -10,17 +10,17 @@ namespace {
 
 using ir::Op;
 
-bool hashes_by_address(PyObject* object) {
-  if (guards::is_tensor(object)) {
-    return is_known(_PyType_Lookup(Py_TYPE(object), intern("__hash__")), "TENSOR_HASH");
-  }
-  return Py_TYPE(object)->tp_hash == PyBaseObject_Type.tp_hash &&
-         is_known(_PyType_Lookup(Py_TYPE(object), intern("__eq__")), "object.__eq__");
+// All numbers share one, since a number that varies could turn out to equal any other.
+constexpr Py_hash_t kNumberBucket = 1;
+
+bool compares_by_identity(Builder& builder, PyObject* object) {
+  return is_known(builder.look_up(Py_TYPE(object), intern("__eq__")), "object.__eq__");
 }
 
-bool is_enum_member(PyObject* object) {
-  return is_known(_PyType_Lookup(Py_TYPE(object), intern("__hash__")), "enum.Enum.__hash__") &&
-         is_known(_PyType_Lookup(Py_TYPE(object), intern("__eq__")), "object.__eq__");
+bool hashes_by_address(Builder& builder, PyObject* object) {
+  PyObject* hash = builder.look_up(Py_TYPE(object), intern("__hash__"));
+  if (guards::is_tensor(object)) return is_known(hash, "TENSOR_HASH");
+  return is_known(hash, "object.__hash__") && compares_by_identity(builder, object);
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ PyRef Heap::freeze_key(Value value) {
     return PyRef::borrow(value.object);
   }
   PyTypeObject* type = builder_.guard_type(value);
-  if (is_enum_member(value.object)) {
+  if (is_enum_member(value.object) && !PyFunction_Check(builder_.look_up(type, intern("__eq__")))) {
     builder_.guard_identity(value);
     return PyRef::borrow(value.object);
   }
@@ -58,7 +58,10 @@ PyRef Heap::freeze_key(Value value) {
 Heap::Key Heap::make_key(Value value) {
   if (const Value identified = remembered(value, kIdentified)) {
     builder_.guard_distinct(identified);
-    return {.value = value, .identity = identified, .is_id = true};
+    return {.value = value, .bucket = kNumberBucket, .identity = identified};
+  }
+  if (PyLong_CheckExact(value.object) && builder_.keep_varying(value)) {
+    return {.value = value, .bucket = kNumberBucket};
   }
   if (PyRef frozen = freeze_key(value)) {
     const Py_hash_t hash = PyObject_Hash(frozen.get());
@@ -66,11 +69,26 @@ Heap::Key Heap::make_key(Value value) {
       PyErr_Clear();
       throw Decline{"its key is not hashable"};
     }
-    return {.value = value, .hash = hash, .frozen = std::move(frozen)};
+    const bool is_number = PyNumber_Check(frozen.get()) != 0;
+    return {
+        .value = value, .bucket = is_number ? kNumberBucket : hash, .frozen = std::move(frozen)};
   }
-  if (!hashes_by_address(value.object)) throw Decline{"its key has a __hash__ of its own"};
+  if (!hashes_by_address(builder_, value.object))
+    throw Decline{"its key has a __hash__ of its own"};
   builder_.guard_distinct(value);
   return {.value = value, .identity = value};
+}
+
+bool Heap::is_same_key(const Key& a, const Key& b) {
+  if (a.bucket != b.bucket) return false;
+  if (a.value == b.value) return true;
+  if (a.identity && b.identity) return a.identity.object == b.identity.object;
+  if (a.frozen && b.frozen)
+    return PyObject_RichCompareBool(a.frozen.get(), b.frozen.get(), Py_EQ) > 0;
+  if (a.bucket != kNumberBucket) return false;
+  const Value equal = builder_.query(builder_.known("operator.eq"), {a.value, b.value});
+  builder_.specialize(equal);
+  return equal.object == Py_True;
 }
 
 Value Heap::lookup_operand(const Key& key) {
@@ -86,20 +104,13 @@ Value Heap::lookup_operand(const Key& key) {
 
 Heap::Entry* Heap::find_entry(Value table, const Key& key) {
   for (Entry& entry : contents_[table.id].entries) {
-    if (entry.key.hash != key.hash) continue;
-    if (!entry.key.frozen || !key.frozen) {
-      if (entry.key.is_id != key.is_id || !entry.key.identity || !key.identity) continue;
-      if (entry.key.identity.object == key.identity.object) return &entry;
-    } else if (PyObject_RichCompareBool(entry.key.frozen.get(), key.frozen.get(), Py_EQ) > 0) {
-      return &entry;
-    }
+    if (is_same_key(entry.key, key)) return &entry;
   }
   return nullptr;
 }
 
 // Finds out, under a guard, whether a table that is not wholly known has this key.
 Heap::Entry& Heap::load_entry(Value table, const Key& key) {
-  if (key.is_id) throw Decline{"its key is the id of an object"};
   Entry entry{key};
   if (!PyDict_Check(table.object)) {
     const Value answer = builder_.query(builder_.known("set.__contains__"),
@@ -111,7 +122,7 @@ Heap::Entry& Heap::load_entry(Value table, const Key& key) {
     entry.value = builder_.load(Op::kLookup, 0, {table, lookup_operand(key)}, observed);
   } else {
     // Nothing that was there before can have a key that has only just been made.
-    if (key.frozen || !builder_.is_fresh(key.value) || builder_.has_escaped(key.value)) {
+    if (!key.identity || !builder_.is_fresh(key.identity) || builder_.has_escaped(key.identity)) {
       builder_.guard(Op::kGuardAbsent, 0, {table, lookup_operand(key)});
     }
     entry.is_present = false;
@@ -125,18 +136,9 @@ Heap::Entry& Heap::load_entry(Value table, const Key& key) {
 
 Value Heap::find(Value table, Value key) {
   const Key modelled = make_key(key);
-  read(table, {Place::Kind::kEntry, modelled.hash});
+  read(table, {Place::Kind::kEntry, modelled.bucket});
   const Entry* entry = find_entry(table, modelled);
-  if (entry == nullptr && contents_[table.id].has_all_entries) {
-    // An id could be among keys that are only known as numbers, and the other way round.
-    const auto could_match = [&](const Entry& other) {
-      const Key& number = modelled.is_id ? other.key : modelled;
-      return other.key.is_id != modelled.is_id && number.frozen &&
-             PyLong_Check(number.frozen.get());
-    };
-    if (std::ranges::none_of(contents_[table.id].entries, could_match)) return {};
-    throw Decline{"its keys mix numbers and ids"};
-  }
+  if (entry == nullptr && contents_[table.id].has_all_entries) return {};
   if (entry == nullptr || (entry->is_present && !entry->value))
     entry = &load_entry(table, modelled);
   return entry->is_present ? entry->value : Value{};
@@ -144,11 +146,8 @@ Value Heap::find(Value table, Value key) {
 
 void Heap::insert(Value table, Value key, Value value) {
   const Key modelled = make_key(key);
-  if (contents_[table.id].has_all_entries) {
-    read(table, {Place::Kind::kEntry, modelled.hash});
-  } else if (modelled.is_id) {
-    throw Decline{"its key is the id of an object"};
-  }
+  if (contents_[table.id].has_all_entries) read(table, {Place::Kind::kEntry, modelled.bucket});
+  Entry* entry = find_entry(table, modelled);
   if (!PyDict_Check(table.object)) {
     builder_.mutate(builder_.known("set.add"), {table, key});
   } else {
@@ -156,8 +155,7 @@ void Heap::insert(Value table, Value key, Value value) {
     builder_.mutate(builder_.known(is_ordered ? "OrderedDict.__setitem__" : "dict.__setitem__"),
                     {table, key, value});
   }
-  write(table, {Place::Kind::kEntry, modelled.hash});
-  Entry* entry = find_entry(table, modelled);
+  write(table, {Place::Kind::kEntry, modelled.bucket});
   if (entry == nullptr || !entry->is_present) write(table, {Place::Kind::kAllKeys});
   if (entry == nullptr) entry = &contents_[table.id].entries.emplace_back(Entry{modelled});
   entry->value = value;
@@ -178,7 +176,7 @@ void Heap::erase(Value table, Value key) {
   const Key modelled = make_key(key);
   const char* method = PyODict_Check(table.object) ? "OrderedDict.__delitem__" : "dict.__delitem__";
   builder_.mutate(builder_.known(PyDict_Check(table.object) ? method : "set.remove"), {table, key});
-  write(table, {Place::Kind::kEntry, modelled.hash});
+  write(table, {Place::Kind::kEntry, modelled.bucket});
   write(table, {Place::Kind::kAllKeys});
   Contents& contents = contents_[table.id];
   Entry* entry = find_entry(table, modelled);

@@ -21,4 +21,13 @@ PyObject* intern(std::string_view name);
 bool is_plain_type(PyTypeObject* type);
 inline bool is_plain(PyObject* object) { return is_plain_type(Py_TYPE(object)); }
 
+inline bool is_immutable(PyTypeObject* type) {
+  return PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) != 0;
+}
+
+inline bool is_enum_member(PyObject* object) {
+  return PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(known_object("enum.Enum"))) !=
+         0;
+}
+
 }  // namespace framejit::tracer

@@ -37,7 +37,7 @@ bool is_sure_to_pass(const Attempt& attempt) {
 std::vector<Attempt> list_attempts(Tracer& t, std::span<PyObject* const> row, Value left,
                                    Value right) {
   const auto attempt = [&](PyObject* name, Value self, Value other) {
-    return Attempt{_PyType_Lookup(t.values.guard_type(self), name), utf8(name), self, other};
+    return Attempt{t.values.look_up(t.values.guard_type(self), name), utf8(name), self, other};
   };
   const bool is_comparison = utf8(row[2]).size() == std::string_view("__eq__").size();
   std::vector<Attempt> attempts = {attempt(row[1], left, right)};
@@ -45,7 +45,7 @@ std::vector<Attempt> list_attempts(Tracer& t, std::span<PyObject* const> row, Va
   if (left.type() != right.type() || is_comparison) {
     const bool goes_first =
         left.type() != right.type() && PyType_IsSubtype(right.type(), left.type()) != 0 &&
-        (is_comparison || reflected.method != _PyType_Lookup(left.type(), row[2]));
+        (is_comparison || reflected.method != t.values.look_up(left.type(), row[2]));
     attempts.insert(goes_first ? attempts.begin() : attempts.end(), reflected);
   }
   if (row[3] != Py_None) attempts.insert(attempts.begin(), attempt(row[3], left, right));
@@ -98,7 +98,9 @@ Outcome model_binary(Tracer& t, Value callee, const Arguments& a) {
                             is_known(callee.object, "operator.eq"));
   }
   const auto is_traceable = [](const Attempt& attempt) {
-    return PyFunction_Check(attempt.method) || Rules::instance().find(attempt.method) != nullptr;
+    return PyFunction_Check(attempt.method) || Rules::instance().find(attempt.method) != nullptr ||
+           (is_enum_member(attempt.self.object) &&
+            Py_IS_TYPE(attempt.method, &PyWrapperDescr_Type));
   };
   if (std::ranges::none_of(attempts, is_traceable)) throw Decline{"its methods are written in C"};
   Values steps;
@@ -153,8 +155,13 @@ Outcome model_contains(Tracer& t, Value /*callee*/, const Arguments& a) {
   return call_special(t, a[0], "__contains__", {a[1]});
 }
 
-Outcome model_getitem(Tracer& t, Value /*callee*/, const Arguments& a) {
+Outcome model_getitem(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2);
+  const bool is_builtin_class =
+      PyType_CheckExact(a[0].object) && is_immutable(as_type(a[0].object));
+  if (is_builtin_class || is_listed(find_special(t, a[0], "__getitem__"), "TYPING_SUBSCRIPTS")) {
+    return fold_type_expression(t, callee, a);
+  }
   return call_special(t, a[0], "__getitem__", {a[1]});
 }
 
@@ -190,6 +197,7 @@ void add_operator_models(Rules& rules) {
   rules.add("operator.getitem", model_getitem);
   rules.add("operator.setitem, operator.delitem", model_setitem);
   rules.add("object.__eq__", model_object_eq);
+  rules.add("TYPE_UNIONS", fold_type_expression);
   rules.add("operator.is_, operator.is_not", model_is);
 }
 

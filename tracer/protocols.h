@@ -32,6 +32,8 @@ Outcome construct(Tracer& t, Value type, const Arguments& arguments);
 PyRef freeze(Tracer& t, Value value);
 // The result of a function of plain values, now or on replay. Nothing if an argument is not plain.
 Value fold(Tracer& t, Value callee, const Arguments& arguments);
+// `list[int]`, `Optional[T]` or `A | B` as a constant. Declines if a part is an ordinary object.
+Value fold_type_expression(Tracer& t, Value callee, const Arguments& arguments);
 // A plain value as it is, lists and sets as new ones. Declines others.
 Value thaw(Tracer& t, PyObject* object);
 // An int that must be known. Declines anything else.

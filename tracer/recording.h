@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "guards/class_guard.h"
 #include "guards/describe.h"
 #include "ir/trace.h"
 #include "tracer/cpython/frames.h"
@@ -59,7 +60,8 @@ struct Recording {
   std::unordered_map<ir::ValueId, Source> speculations;  // guards that a run-time value could spare
   std::map<ir::ValueId, ResidualNote> residual_notes;
   guards::ClassNames class_names;
-  std::optional<Fallback> fallback;  // why the trace ends in a hand-over
+  std::map<int64_t, guards::ClassGuard> class_guards;  // of mutable classes, by version tag
+  std::optional<Fallback> fallback;                    // why the trace ends in a hand-over
   int64_t recorded_ops = 0;
   int64_t missed_ops = 0;
 };

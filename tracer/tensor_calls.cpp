@@ -140,6 +140,7 @@ Outcome model_has_torch_function(Tracer& t, Value callee, const Arguments& a) {
     // Objects of other classes could have a `__torch_function__` of their own.
     const bool has_fixed_attributes = t.values.guard_type(candidate)->tp_dictoffset == 0 &&
                                       !find_special(t, candidate, "__getattr__");
+    find_special(t, candidate, "__torch_function__");  // Torch is about to look.
     if (!has_fixed_attributes && !guards::is_tensor(candidate.object)) {
       throw Decline{"it is passed " + label_of(candidate.object)};
     }

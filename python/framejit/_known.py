@@ -21,6 +21,7 @@ import sys
 import threading
 import time
 import types
+import typing
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
@@ -83,6 +84,18 @@ C_DESCRIPTOR_TYPES = _members(
 SELF_DESCRIBING_TYPES = (type, types.FunctionType, types.MethodType, types.BuiltinFunctionType)
 HARMLESS_ATTRIBUTE_TYPES = (BaseException, types.FrameType, types.TracebackType)
 
+_typing_forms = (type(typing.Optional), type(typing.List), type(typing.Tuple))  # noqa: UP006
+TYPE_EXPRESSIONS = (
+    type,
+    types.GenericAlias,
+    types.UnionType,
+    vars(typing)["_Final"],
+    typing.TypeVar,
+)
+TYPE_UNIONS = _own([type, types.GenericAlias, types.UnionType], "__or__ __ror__")
+TYPING_SUBSCRIPTS = _own(_typing_forms, "__getitem__")
+
+RUN_IN_EMPTY_CONTEXT = contextvars.Context().run
 TYPE_CALL = vars(type)["__call__"]
 OBJECT_CLASS = vars(object)["__class__"]
 OBJECT_ORDERING = _own([object], "__lt__ __le__ __gt__ __ge__")
@@ -222,7 +235,6 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
     (Kind.PURE, _own([list, tuple], "__lt__ __le__ __gt__ __ge__")),
     (Kind.PURE, _members(set, "copy difference intersection isdisjoint issubset issuperset union")),
     (Kind.PURE, [slice.indices, _C._log_api_usage_once]),
-    (Kind.QUERY, _own([type, types.UnionType], "__or__ __ror__")),
     (Kind.QUERY, [sys.getrecursionlimit, threading.get_ident]),
     (
         Kind.QUERY,

@@ -22,6 +22,7 @@ using partition::StoreKind;
 
 // A float32 total drifts if it takes more additions than this, so longer sums use float64.
 constexpr Size kLongestFloatSum = 64;
+constexpr Size kLongestSumOfHalves = 2048;
 
 // An index, as far as the open loops have advanced it.
 struct Cursor {
@@ -306,8 +307,12 @@ class PassEmitter {
       const Size lanes = loop == shape_.vector_loop ? shape_.lanes : 1;
       if (nest_.loops[loop].is_serial) additions *= (nest_.loops[loop].size + lanes - 1) / lanes;
     }
+    const Instruction& term = nest_.body[store.value];
+    const bool adds_halves =
+        term.primitive == Primitive::kCast && is_half(nest_.body[term.operands[0]].dtype);
     const bool would_drift = store.combine == Primitive::kAdd &&
-                             dtype_of(store) == DType::kFloat32 && additions > kLongestFloatSum;
+                             dtype_of(store) == DType::kFloat32 &&
+                             additions > (adds_halves ? kLongestSumOfHalves : kLongestFloatSum);
     return would_drift ? DType::kFloat64 : dtype_of(store);
   }
 

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <numeric>
+
+#include "ir/layout.h"
 
 namespace framejit::codegen {
 namespace {
@@ -79,6 +82,19 @@ bool tile_for_transposed_load(LoopNest& nest, Size side) {
   return false;
 }
 
+// Narrow integers get more lanes, as long as every access is a plain one.
+Size lanes_for(const LoopNest& nest) {
+  Size widest = 1;
+  for (const Instruction& instruction : nest.body) {
+    widest = std::max(widest, is_floating(instruction.dtype) ? 4 : byte_size(instruction.dtype));
+    if (info(instruction.primitive).cost > info(ir::Primitive::kLoad).cost) return kLanes;
+  }
+  for (const partition::Access& access : accesses_of(nest)) {
+    if (std::abs(access.index->strides.back()) > 1) return kLanes;
+  }
+  return kLanes * 4 / std::min<Size>(widest, 4);
+}
+
 CpuPlan::Pass plan_pass(LoopNest& nest, size_t row_depth, const HostTarget& target) {
   if (nest.loops.size() == row_depth ||
       (nest.has(StoreKind::kScatter) && !can_scatter_vectors(nest))) {
@@ -90,10 +106,10 @@ CpuPlan::Pass plan_pass(LoopNest& nest, size_t row_depth, const HostTarget& targ
 
   size_t vector_loop = nest.loops.size() - 1;
   const Loop inner = nest.loops.back();
-  Size lanes = kLanes;
+  Size lanes = lanes_for(nest);
   if (nest.has(StoreKind::kReduce)) {
     // Longer vectors break up the chain of dependent additions.
-    if (nest.cost() <= kLightBody && inner.size % (2 * kLanes) == 0 &&
+    if (lanes == kLanes && nest.cost() <= kLightBody && inner.size % (2 * kLanes) == 0 &&
         (inner.size >= 8 * kLanes || !inner.is_serial)) {
       lanes *= 2;
     }

@@ -4,6 +4,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
+#include <numeric>
 #include <string>
 
 #include "codegen/host_target.h"
@@ -51,6 +52,13 @@ Value* CpuVectors::spread(Value* value, unsigned count) {
 
 Value* CpuVectors::load(llvm::Type* element, Value* address, int64_t stride, Lanes lanes) {
   if (lanes.count == 1) return b_.CreateAlignedLoad(element, address, align_of(element));
+  if (stride == -1) {
+    Value* lowest =
+        b_.CreateGEP(element, address, b_.getInt64(1 - static_cast<int64_t>(lanes.active)));
+    std::vector<int> reversed(lanes.count, 0);
+    std::iota(reversed.rend() - lanes.active, reversed.rend(), 0);
+    return b_.CreateShuffleVector(load(element, lowest, 1, lanes), reversed);
+  }
   if (stride < 1 || stride > kLargestShuffledStride) {
     return gather(element, address, ramp(lanes.count, stride), lanes);
   }

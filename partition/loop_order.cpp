@@ -53,7 +53,7 @@ double cost_as_innermost(const LoopNest& nest, size_t loop) {
   const auto access_cost = [&](const Index& index, bool moves_indirectly) {
     const Size stride = index.strides[loop];
     if (!moves_indirectly && (stride == 0 || stride == 1)) return 0.0;
-    return stride == 2 ? 2.0 : kScatteredAccessCost;
+    return !moves_indirectly && (stride == 2 || stride == -1) ? 2.0 : kScatteredAccessCost;
   };
   auto per_vector = static_cast<double>(nest.cost());
   std::vector<bool> moves(nest.body.size());

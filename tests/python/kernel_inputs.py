@@ -1,0 +1,64 @@
+"""Inputs that are hard on kernels: special values, awkward lengths and odd layouts."""
+
+import math
+
+import torch
+
+FLOATS = [torch.float32, torch.float64, torch.bfloat16, torch.float16]
+INTEGERS = [torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8]
+DTYPES = [*FLOATS, *INTEGERS, torch.bool]
+EXACT = {"rtol": 0, "atol": 0}
+
+
+def ordinary(dtype, *sizes):
+    if dtype.is_floating_point:
+        return (2 * torch.randn(sizes)).to(dtype)
+    if dtype == torch.bool:
+        return torch.rand(sizes) < 0.5
+    return torch.randint(-9 if dtype.is_signed else 0, 10, sizes, dtype=dtype)
+
+
+def special_values(dtype):
+    if dtype == torch.bool:
+        return torch.tensor([False, True])
+    if dtype.is_floating_point:
+        info = torch.finfo(dtype)
+        sizes = [0.0, info.tiny / 4, 1e-3, 0.5, 1.0, 1.5, 2.5, 3.0, 30.0, 100.0, info.max, math.inf]
+        return torch.tensor([*sizes, *(-size for size in sizes), math.nan], dtype=dtype)
+    info = torch.iinfo(dtype)
+    values = [0, 1, 2, 3, 7, info.bits - 1, info.bits, info.max, info.min, -1, -2, -7]
+    return torch.tensor([value for value in values if value >= info.min], dtype=dtype)
+
+
+def layouts(x):
+    """The matrix `x` as stored by rows, by columns, with gaps, and with one row repeated."""
+    rows, columns = x.shape
+    gapped = torch.zeros(rows + 1, 2 * columns + 3, dtype=x.dtype)[1:, 3::2].copy_(x)
+    return [x, x.t().contiguous().t(), gapped, x[:1].expand(rows, columns)]
+
+
+def copy_of(args):
+    """Fresh arguments with the same strides, offsets and sharing of memory."""
+    storages = {}
+
+    def copy(arg):
+        if not isinstance(arg, torch.Tensor):
+            return arg
+        storage = arg.untyped_storage()
+        fresh = storages.setdefault(storage.data_ptr(), storage.clone())
+        empty = torch.empty(0, dtype=arg.dtype)
+        return empty.set_(fresh, arg.storage_offset(), arg.shape, arg.stride())
+
+    return [copy(arg) for arg in args]
+
+
+def assert_same_tensors(got, want, **tolerance):
+    torch.testing.assert_close(got, want, equal_nan=True, check_stride=True, **tolerance)
+
+
+def eager_accepts(fn, *args):
+    try:
+        fn(*copy_of(args))
+    except (RuntimeError, TypeError):
+        return False
+    return True

@@ -91,9 +91,11 @@ class Decomposer {
     const Graph::Node& node = graph_.nodes[index];
     const Call& call = node.call;
     builder_.set_origin(index);
-    // A tensor that only lends a view its sizes can be stood in for, but only on the CPU.
-    const bool can_wait = node.operands.size() == 1 || has_readable_operands(node);
-    if (is_view_call(call) && can_wait && !call.is_opaque && !call.is_random && !call.may_raise) {
+    // A view of one tensor reads no data, so it cannot raise. Another operand that only lends its
+    // sizes can be stood in for, but only on the CPU.
+    const bool can_wait =
+        node.operands.size() == 1 || (!call.may_raise && has_readable_operands(node));
+    if (is_view_call(call) && can_wait && !call.is_opaque && !call.is_random) {
       builder_.append({.kind = NodeKind::kViewCall});
     } else if (!try_rule(node, values_.first_result(index))) {
       add_call(node, values_.first_result(index));

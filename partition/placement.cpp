@@ -15,6 +15,10 @@ using ir::PrimitiveNode;
 constexpr int kLargestInlining = 150;     // nodes in one nest
 constexpr size_t kMostInlinedPieces = 4;  // each piece of a concat repeats its consumer's code
 constexpr int kCheapToRepeat = 16;
+constexpr int kDeepestFreeNode = 24;
+// Inlining keeps what it reads alive until the nest runs, long after eager would have freed it.
+constexpr int kMostHeldResults = 4;
+constexpr Size kLargeResult = 1 << 14;
 
 bool is_generated(const PrimitiveNode& node) {
   return node.kind == NodeKind::kConstant || node.kind == NodeKind::kIota ||
@@ -85,6 +89,7 @@ std::vector<bool> find_free_nodes(const ir::PrimitiveGraph& primitives,
                                   const Placement& placement) {
   const auto& nodes = primitives.nodes;
   std::vector<bool> is_free(nodes.size());
+  std::vector<int> depth(nodes.size());
   std::vector<int> formula_cost(nodes.size(), kCheapToRepeat + 1);
   for (NodeId id = 0; id < nodes.size(); ++id) {
     const PrimitiveNode& node = nodes[id];
@@ -93,11 +98,15 @@ std::vector<bool> find_free_nodes(const ir::PrimitiveGraph& primitives,
       if (is_generated(node) || ir::element_count(node.sizes) == 1) formula_cost[id] = 0;
     } else if (node.kind == NodeKind::kPointwise) {
       int cost = info(node.primitive).cost;
-      for (const ir::View& operand : node.operands) cost += formula_cost[operand.node];
+      for (const ir::View& operand : node.operands) {
+        cost += formula_cost[operand.node];
+        depth[id] = std::max(depth[id], depth[operand.node] + 1);
+      }
       formula_cost[id] = std::min(cost, kCheapToRepeat + 1);
       const bool only_moves =
           node.primitive == ir::Primitive::kCopy || node.primitive == ir::Primitive::kCast;
-      is_free[id] = cost <= kCheapToRepeat || (only_moves && is_free[node.operands[0].node]);
+      is_free[id] = depth[id] <= kDeepestFreeNode &&
+                    (cost <= kCheapToRepeat || (only_moves && is_free[node.operands[0].node]));
     }
   }
   return is_free;
@@ -125,7 +134,8 @@ class RepetitionFinder {
         placement_(placement),
         is_free_(find_free_nodes(primitives, placement)),
         uses_(nodes_.size()),
-        inlined_counts_(nodes_.size()) {}
+        inlined_counts_(nodes_.size()),
+        held_results_(nodes_.size()) {}
 
   void run() {
     for (NodeId id = nodes_.size(); id-- > 0;) {
@@ -136,7 +146,8 @@ class RepetitionFinder {
       }
       Use& use = uses_[id];
       if (!placement_.is_stored(id) && !is_free_[id] &&
-          (use.is_repeated || ++inlined_counts_[use.nest] > kLargestInlining)) {
+          (use.is_repeated || ++inlined_counts_[use.nest] > kLargestInlining ||
+           held_results_[use.nest] >= kMostHeldResults)) {
         placement_.places[id] = Place::kTemporary;
       }
       if (placement_.is_stored(id)) use = {.nest = id, .path = ++path_count_};
@@ -163,6 +174,10 @@ class RepetitionFinder {
       use.is_repeated |= repeats_elements(view);
     }
     Use& known = uses_[view.node];
+    const bool is_result = source.kind == NodeKind::kMemory && !source.operands.empty();
+    if (is_result && known.nest != use.nest && ir::element_count(source.sizes) >= kLargeResult) {
+      ++held_results_[use.nest];
+    }
     use.is_repeated |= known.is_repeated || (known.path != 0 && known.path != use.path);
     known = use;
   }
@@ -171,7 +186,8 @@ class RepetitionFinder {
   Placement& placement_;
   std::vector<bool> is_free_;
   std::vector<Use> uses_;
-  std::vector<int> inlined_counts_;
+  std::vector<int> inlined_counts_;  // by nest
+  std::vector<int> held_results_;    // by nest
   std::map<std::pair<int, ir::View>, int> paths_;
   int path_count_ = 0;
 };

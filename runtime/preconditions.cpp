@@ -42,7 +42,11 @@ Preconditions::Preconditions(const ir::Graph& graph, const partition::Schedule& 
   if (schedule.written_inputs.empty()) return;
   for (ir::GraphValue input = 0; input < graph.inputs.size(); ++input) {
     const auto* type = std::get_if<ir::TensorType>(&graph.inputs[input]);
-    if (type == nullptr || ir::element_count(type->sizes) == 0) continue;
+    // Other devices' tensors are only used by calls, which keep their order.
+    if (type == nullptr || type->device.kind != ir::DeviceKind::kCpu ||
+        ir::element_count(type->sizes) == 0) {
+      continue;
+    }
     extents_.push_back({input, ir::span_of(type->sizes, type->strides),
                         std::ranges::binary_search(schedule.written_inputs, input)});
   }

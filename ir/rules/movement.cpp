@@ -1,5 +1,6 @@
 // Factories, copies, and operators that only move elements.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "ir/layout.h"
@@ -118,6 +119,26 @@ Expr flip(Operation& op) {
   return x;
 }
 
+Expr roll(Operation& op) {
+  const Shape shifts = op.integers(1);
+  Shape dims = op.integers(2);
+  Expr x = op.tensor(0);
+  if (dims.empty()) {
+    x = x.reshape({element_count(x.sizes())});
+    dims = {0};
+  }
+  require(x.rank() > 0 && dims.size() == shifts.size());
+  for (size_t i = 0; i < dims.size(); ++i) {
+    const size_t dim = dims[i] < 0 ? dims[i] + x.rank() : dims[i];
+    const Size size = x.size(dim);
+    const Size wrapped = ((shifts[i] % size) + size) % size;
+    if (wrapped == 0) continue;
+    x = concat(std::array{x.narrow(dim, size - wrapped, wrapped), x.narrow(dim, 0, size - wrapped)},
+               dim);
+  }
+  return x;
+}
+
 Expr repeat(Operation& op) {
   const Shape counts = op.integers(1);
   Expr x = op.tensor(0);
@@ -198,6 +219,7 @@ RuleRows movement_rules() {
       {"pad", [](Operation& op) { return pad(op, op.string(2), 3); }},
       {"constant_pad_nd", [](Operation& op) { return pad(op, "constant", 2); }},
       {"flip", flip},
+      {"roll", roll},
       {"repeat", [](Operation& op) { return repeat(op).reshape(op.result_sizes()); }},
       {"repeat_interleave.self_int",
        [](Operation& op) { return repeat_interleave(op).reshape(op.result_sizes()); }},

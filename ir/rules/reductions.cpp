@@ -187,6 +187,7 @@ RuleRows reduction_rules() {
       {"std", spread(kEverything, 1, true)},
       {"var.dim var.correction", spread(kNamed, 2, false)},
       {"std.dim std.correction", spread(kNamed, 2, true)},
+      {"var_mean.dim var_mean.correction", [](Operation& op) { return moments(op, kNamed, 2); }},
       {"logsumexp", log_sum_exp},
       {"linalg_vector_norm", vector_norm},
       {"matmul mm bmm mv dot", [](Operation& op) { return matmul(op.tensor(0), op.tensor(1)); }},

@@ -107,6 +107,18 @@ TEST(Schedule, AWriteToWhatAnOpaqueCallKeptIsNotDead) {
   EXPECT_EQ(planned.steps(), "kernel aten::neg\ncall lib::keep\nkernel aten::abs_\n");
 }
 
+TEST(Schedule, ARunningTotalDoesNotHoldEveryTerm) {
+  std::string text = "%total0 = input f32[65536]\n";
+  for (int i = 1; i <= 20; ++i) {
+    const std::string number = std::to_string(i);
+    text += "%term" + number + " = aten::cumsum(%total0, 0, None) -> (f32[65536])\n";
+    text += "%total" + number + " = aten::add.Tensor(%total" + std::to_string(i - 1);
+    text += ", %term" + number + ", 1) -> (f32[65536])\n";
+  }
+  const Planned planned(text + "return %total20");
+  for (const Schedule::Step& step : planned.schedule.steps) EXPECT_LE(step.released.size(), 5);
+}
+
 TEST(Schedule, OtherDevicesAndReinterpretedViewsGoToTheDispatcher) {
   const Planned planned(R"(
     %x = input f32[8]@cuda:0

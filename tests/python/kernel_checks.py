@@ -19,7 +19,7 @@ def check(fn, *args, dispatched=(), **tolerance):
     assert framejit.stats()["replays"] == 1
     if dispatched is not None:
         assert framejit.stats()["kernels"] > 0
-        assert set(dispatcher_calls(fast)) <= set(dispatched)
+        assert set(dispatcher_calls(fast)) <= set(dispatched), framejit.explain(fast)
     assert_same_tensors((got, ours), (want, theirs), **tolerance)
     assert versions(ours) == versions(theirs)
 

@@ -189,7 +189,9 @@ def test_layouts(dtype, sizes):
     check(combine, *layouts(ordinary(dtype, *sizes)), ordinary(dtype, sizes[0], 1), **EXACT)
 
 
-@pytest.mark.parametrize("sizes", [(1,), (16,), (17,), (300_007,), (3, 100_003), (640, 528)], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [(1,), (16,), (17,), (300_007,), (3, 100_003), (640, 528)], ids=str
+)
 def test_every_element_is_computed_once(sizes):
     def update(x, y):
         x.add_(y.permute(*reversed(range(y.dim()))))

@@ -52,7 +52,8 @@ def test_long_sums_do_not_drift():
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_statistics(dtype):
     def statistics(x):
-        return x.mean(0), x.var(1), x.std(0, correction=0), torch.linalg.vector_norm(x, dim=1)
+        spreads = x.var(1), x.std(0, correction=0), torch.var_mean(x, 1)
+        return x.mean(0), spreads, torch.linalg.vector_norm(x, dim=1)
 
     check(statistics, ordinary(dtype, 9, 70) + 20)
 
@@ -130,7 +131,8 @@ def test_movement(dtype):
             F.pad(x, (2, -1, 0, 3), value=4),
             [F.pad(x, (2, 1), mode=mode) for mode in ("reflect", "replicate", "circular")],
             x.repeat(2, 1, 1, 3),
-            x.repeat_interleave(2, 1),
+            x.float().repeat_interleave(2, 1),
+            x.roll((1, -4), (0, 2)) + x.roll(7),
             x.transpose(0, 2).reshape(9, 30) + 1,
             x.triu(1) + x.tril(-2),
             torch.arange(3, 39, 2, dtype=torch.int32) + torch.full_like(x, 3) + x.new_ones(5, 1),

@@ -13,7 +13,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int kMantissaBits = 23;
 constexpr int kExponentBias = 127;
 // ln 2 in two parts; the first is short enough that its multiples are exact.
-constexpr double kLn2High = 0.693359375;
+constexpr double kLn2High = 355.0 / 512;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
 
 Value* real(Value* like, double value) { return llvm::ConstantFP::get(like->getType(), value); }

@@ -148,7 +148,10 @@ std::string Lexer::expect_string() {
   for (size_t i = 1; i + 1 < quoted.size(); ++i) {
     if (quoted[i] != '\\') {
       text += quoted[i];
-    } else if (quoted[++i] == 'x' && i + 3 < quoted.size()) {
+      continue;
+    }
+    ++i;
+    if (quoted[i] == 'x' && i + 3 < quoted.size()) {
       unsigned code = 0;
       std::from_chars(&quoted[i + 1], &quoted[i + 3], code, 16);
       text += static_cast<char>(code);

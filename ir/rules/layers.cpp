@@ -47,8 +47,11 @@ Expr log_softmax(Operation& op) {
 Expr standardize(const Expr& x, const DimSet& dims, const Expr& epsilon) {
   const Expr centre = mean(x, dims);
   const Expr deviation = x - centre;
-  const Expr scale = 1 / sqrt(mean(deviation * deviation, dims) + epsilon);
-  return (copy_of(x) - centre) * scale;
+  const Expr squares = mean(deviation * deviation, dims);
+  // What rounding left of the mean. It matters when the spread is tiny, as in a constant row.
+  const Expr residue = mean(deviation, dims);
+  const Expr scale = 1 / sqrt(maximum(squares - (residue * residue), 0) + epsilon);
+  return (copy_of(x) - centre - residue) * scale;
 }
 
 Expr layer_norm(Operation& op) {
@@ -64,8 +67,7 @@ Expr rms_norm(Operation& op) {
       op.has(3) ? op.value(3, x.dtype())
                 : x.constant(x.dtype() == DType::kFloat32 ? std::numeric_limits<float>::epsilon()
                                                           : std::numeric_limits<double>::epsilon());
-  const Expr y =
-      x * (1 / sqrt(mean(x * x, trailing_dims(op.integers(1).size(), x.rank())) + epsilon));
+  Expr y = x * (1 / sqrt(mean(x * x, trailing_dims(op.integers(1).size(), x.rank())) + epsilon));
   if (!op.has(2)) return y;
   require(op.tensor(2).dtype() == op.tensor(0).dtype());  // otherwise eager warns
   return y * op.value(2, x.dtype());

@@ -57,8 +57,8 @@ Rule arange(size_t bounds) {
     const DType wide = is_floating(op.result_dtype()) ? DType::kFloat64 : DType::kInt64;
     Expr values = op.builder().arange(op.result_sizes()[0]).to(wide);
     for (size_t position = 0; position < bounds; ++position) {
-      const double bound = op.real(position);  // a constant, since the bounds decide the size
-      require(wide == DType::kFloat64 || bound == std::trunc(bound));
+      // With fractions, eager's rounding depends on the length of its vectors.
+      require(op.real(position) == std::trunc(op.real(position)));
     }
     if (bounds == 3 && !op.is_constant(2, 1)) values = values * op.value(2, wide);
     if (bounds >= 2 && !op.is_constant(0, 0)) values = values + op.value(0, wide);

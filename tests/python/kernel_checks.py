@@ -3,9 +3,9 @@
 import re
 
 import torch
-from kernel_inputs import assert_same_tensors, copy_of
 
 import framejit
+from kernel_inputs import assert_same_tensors, copy_of
 
 
 def check(fn, *args, dispatched=(), **tolerance):

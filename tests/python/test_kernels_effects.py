@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch.nn.functional as F
-from kernel_checks import check, dispatcher_calls
-from kernel_inputs import EXACT
 
 import framejit
+from kernel_checks import check, dispatcher_calls
+from kernel_inputs import EXACT
 
 kept = []
 

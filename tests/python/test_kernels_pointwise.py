@@ -6,6 +6,7 @@ import operator
 import pytest
 import torch
 import torch.nn.functional as F
+
 from kernel_checks import check
 from kernel_inputs import (
     DTYPES,

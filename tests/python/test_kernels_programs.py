@@ -9,8 +9,9 @@ import random
 
 import pytest
 import torch
+
 from kernel_checks import check
-from kernel_inputs import EXACT
+from kernel_inputs import EXACT, copy_of
 
 PROGRAMS = int(os.environ.get("FRAMEJIT_TEST_PROGRAMS", "150"))
 SHAPES = [(4, 6), (6, 4), (2, 3, 4), (24,), (6, 6), (4, 36), (16, 16), (3, 2, 20), (96, 256)]
@@ -25,7 +26,9 @@ class ProgramWriter:
         shape = self.random.choice(SHAPES)
         self.inputs = [torch.randint(-9, 10, shape, dtype=torch.int32) for _ in range(3)]
         self.inputs[2] = self.inputs[2].transpose(0, -1).contiguous().transpose(0, -1)
-        self.values = {f"x{i}": tensor.clone() for i, tensor in enumerate(self.inputs)}
+        if self.random.random() < 0.3:
+            self.inputs[1] = torch.stack(self.inputs, -1)[..., 1]
+        self.values = {f"x{i}": tensor for i, tensor in enumerate(copy_of(self.inputs))}
         self.lines = []
 
     def pick(self, like=None):
@@ -71,6 +74,12 @@ class ProgramWriter:
             f"{x}.index_add({dim}, {index}, {x}.index_select({dim}, {index}))",
             f"{x}.unfold({dim}, 2, 1) + 1",
             f"torch.zeros_like({x})",
+            f"({x}.to(torch.int8) * {y}.to(torch.uint8)).int()",
+            f"({x} % 5).float().sum({dim}).int()",
+            f"torch.stack([{x}, -{x}], {dim})",
+            f"torch.nn.functional.pad({x}, (1, 2), value=3)",
+            f"{x}.roll(1, {dim})",
+            f"{x}.sum().int() + {x}",
             f"{x}.cumsum({dim}, dtype=torch.int32)",
         ]
 
@@ -84,6 +93,7 @@ class ProgramWriter:
             f"{x}.sub_({x}.amin({dim}, keepdim=True))",
             f"{x}.fill_(7)",
             f"{x}.neg_()",
+            f"{x}.index_add_({dim}, torch.arange(1), {x}.narrow({dim}, 0, 1) * 2)",
             f"{x}.cumsum_({dim})",
         ]
 

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+
 from kernel_checks import check
 from kernel_inputs import DTYPES, EXACT, FLOATS, layouts, ordinary
 
@@ -56,6 +57,10 @@ def test_statistics(dtype):
         return x.mean(0), spreads, torch.linalg.vector_norm(x, dim=1)
 
     check(statistics, ordinary(dtype, 9, 70) + 20)
+
+
+def test_layer_norm_of_a_constant_row_is_zero():
+    check(lambda x: F.layer_norm(x, (777,)), torch.full((9, 777), 1000.1))
 
 
 def test_variance_of_huge_values_does_not_overflow():

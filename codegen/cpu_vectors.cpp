@@ -4,6 +4,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
+#include <bit>
 #include <numeric>
 #include <string>
 
@@ -90,7 +91,15 @@ void CpuVectors::store(Value* vector, Value* address, int64_t stride, Lanes lane
   } else if (lanes.active == lanes.count) {
     b_.CreateAlignedStore(vector, address, align_of(element));
   } else {
-    b_.CreateMaskedStore(vector, address, align_of(element), mask(lanes));
+    // Not a masked store: LLVM 22 drops the truncation from one that has a single active lane, and
+    // writes past it. Whole pieces are also faster to load again.
+    for (unsigned first = 0; first < lanes.active;) {
+      const unsigned count = std::bit_floor(lanes.active - first);
+      b_.CreateAlignedStore(
+          b_.CreateShuffleVector(vector, llvm::createSequentialMask(first, count, 0)),
+          b_.CreateGEP(element, address, b_.getInt64(first)), align_of(element));
+      first += count;
+    }
   }
 }
 

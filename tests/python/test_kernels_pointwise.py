@@ -198,3 +198,14 @@ def test_every_element_is_computed_once(sizes):
         x.add_(y.permute(*reversed(range(y.dim()))))
 
     check(update, torch.randn(sizes), torch.randn(sizes[::-1]), **EXACT)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("length", [3, 9, 17, 25, 33, 47, 65])
+def test_a_tail_spares_its_neighbours(dtype, length):
+    def fill(from_float, from_long, x):
+        from_float[:length] = x * 2
+        from_long[:length] = x.long() + 1
+
+    targets = [torch.full((length + 9,), 77).to(dtype) for _ in range(2)]
+    check(fill, *targets, torch.rand(length) * 9, **EXACT)

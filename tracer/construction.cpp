@@ -46,6 +46,7 @@ Outcome model_exception_new(Tracer& t, Value callee, const Arguments& a) {
 Outcome model_exception_init(Tracer& t, Value callee, const Arguments& a) {
   if (!t.values.is_fresh(a[0])) throw Decline{"the exception is not new"};
   t.values.mutate(callee, a);
+  t.heap.forget_fields(a[0]);
   return t.values.none();
 }
 

@@ -20,7 +20,8 @@ Value bind_c_method(Tracer& t, Value descriptor, Value self) {
   const bool is_slot = Py_IS_TYPE(descriptor.object, &PyWrapperDescr_Type);
   const Value bind = t.values.known(is_slot ? "types.WrapperDescriptorType.__get__"
                                             : "types.MethodDescriptorType.__get__");
-  const Value method = t.values.allocate(bind, {descriptor, self});
+  const Value method = t.values.allocate(
+      bind, {descriptor, self, t.values.constant(as_object(PyDescr_TYPE(descriptor.object)))});
   t.heap.remember_fixed(method, is_slot ? cpython::kSlotWrapperDescriptor : kBoundDescriptor,
                         descriptor);
   t.heap.remember_fixed(method, is_slot ? cpython::kSlotWrapperSelf : cpython::kBuiltinSelf, self);

@@ -60,17 +60,6 @@ void guard_type_expression(Tracer& t, Value value, int depth) {
   t.values.guard_identity(value);
 }
 
-bool is_deeply_plain(PyObject* object) {
-  if (PyTuple_CheckExact(object) || is_exactly(object, "torch.Size")) {
-    return std::ranges::all_of(items_of(object), is_deeply_plain);
-  }
-  if (PySlice_Check(object)) {
-    const auto* slice = reinterpret_cast<PySliceObject*>(object);
-    return is_plain(slice->start) && is_plain(slice->stop) && is_plain(slice->step);
-  }
-  return is_plain(object);
-}
-
 }  // namespace
 
 PyRef freeze(Tracer& t, Value value) { return freeze_nested(t, value, 0); }

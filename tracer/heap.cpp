@@ -202,6 +202,7 @@ Value Heap::item(Value sequence, Py_ssize_t index) {
 }
 
 Values Heap::items(Value sequence) {
+  if (Py_SIZE(sequence.object) > kLargestSequence) throw Decline{"the sequence is too long"};
   Values all(size(sequence));
   for (Py_ssize_t index = 0; index < std::ssize(all); ++index) all[index] = item(sequence, index);
   return all;

@@ -20,6 +20,10 @@ inline constexpr Py_ssize_t kBoundArguments = -6;  // copies of what a `partial`
 inline constexpr Py_ssize_t kBoundKeywords = -7;
 inline constexpr Py_ssize_t kTokenVariable = -8;
 
+// Larger containers are left to residual calls, as each item costs a guard or an instruction.
+inline constexpr Py_ssize_t kLargestSequence = 16'384;
+inline constexpr Py_ssize_t kLargestTable = 2'048;
+
 // Where an iterator that the trace made has got to.
 struct Iteration {
   enum class Kind : uint8_t {
@@ -51,6 +55,7 @@ class Heap {
   Value remembered(Value owner, Py_ssize_t offset);
   void remember_fixed(Value owner, Py_ssize_t offset, Value value);
   void remember(Value owner, Py_ssize_t offset, Value value);
+  void forget_fields(Value owner) { contents_[owner.id].fields.clear(); }
   // A write to something that is no field in memory, already made.
   void note_write(Value owner, Py_ssize_t offset, Value value);
   // Guards that no earlier write reached this field through another value.

@@ -13,6 +13,13 @@ using ir::Op;
 // All numbers share one, since a number that varies could turn out to equal any other.
 constexpr Py_hash_t kNumberBucket = 1;
 
+void expect_small(Value table) {
+  PyObject* object = table.object;
+  if ((PyDict_Check(object) ? PyDict_GET_SIZE(object) : PySet_GET_SIZE(object)) > kLargestTable) {
+    throw Decline{"the dict or set is too large"};
+  }
+}
+
 bool compares_by_identity(Builder& builder, PyObject* object) {
   return is_known(builder.look_up(Py_TYPE(object), intern("__eq__")), "object.__eq__");
 }
@@ -147,6 +154,7 @@ Value Heap::find(Value table, Value key) {
 void Heap::insert(Value table, Value key, Value value) {
   const Key modelled = make_key(key);
   if (contents_[table.id].has_all_entries) read(table, {Place::Kind::kEntry, modelled.bucket});
+  if (contents_[table.id].has_all_entries) expect_small(table);
   Entry* entry = find_entry(table, modelled);
   if (!PyDict_Check(table.object)) {
     builder_.mutate(builder_.known("set.add"), {table, key});
@@ -206,6 +214,7 @@ Values Heap::keys(Value table) {
   Contents& contents = contents_[table.id];
   const bool is_dict = PyDict_Check(table.object);
   if (!contents.has_all_entries) {
+    expect_small(table);
     settle_writes(table);
     std::vector<Entry> entries;
     if (is_dict && PyDict_GET_SIZE(table.object) == 0) {

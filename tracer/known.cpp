@@ -40,4 +40,21 @@ PyObject* intern(std::string_view name) {
 
 bool is_plain_type(PyTypeObject* type) { return is_listed(as_object(type), "PLAIN_TYPES"); }
 
+bool is_plain(PyObject* object) {
+  if (!PyFrozenSet_CheckExact(object)) return is_plain_type(Py_TYPE(object));
+  const PyRef members = PyRef::check(PySequence_Tuple(object));
+  return is_deeply_plain(members.get());
+}
+
+bool is_deeply_plain(PyObject* object) {
+  if (PyTuple_CheckExact(object) || is_exactly(object, "torch.Size")) {
+    return std::ranges::all_of(items_of(object), is_deeply_plain);
+  }
+  if (PySlice_Check(object)) {
+    const auto* slice = reinterpret_cast<PySliceObject*>(object);
+    return is_plain(slice->start) && is_plain(slice->stop) && is_plain(slice->step);
+  }
+  return is_plain(object);
+}
+
 }  // namespace framejit::tracer

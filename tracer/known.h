@@ -19,7 +19,9 @@ PyObject* intern(std::string_view name);
 
 // Immutable, with nothing inside that could differ between two equal objects.
 bool is_plain_type(PyTypeObject* type);
-inline bool is_plain(PyObject* object) { return is_plain_type(Py_TYPE(object)); }
+bool is_plain(PyObject* object);
+// Or a tuple or slice of such.
+bool is_deeply_plain(PyObject* object);
 
 inline bool is_immutable(PyTypeObject* type) {
   return PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) != 0;

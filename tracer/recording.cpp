@@ -10,7 +10,8 @@ namespace framejit::tracer {
 namespace {
 
 constexpr size_t kLongestTrace = 1'000'000;
-constexpr int64_t kMostSteps = 4'000'000;
+constexpr int64_t kMostSteps = 2'000'000;
+constexpr uint32_t kMostSegments = 4'096;
 constexpr int64_t kBytesBetweenReleases = int64_t{8} << 20;
 
 cpython::LiveSnapshot to_live(const FrameSnapshot& snapshot) {
@@ -47,7 +48,10 @@ class Recorder {
   void run_instruction() {
     t_.frames.begin_instruction();
     t_.values.begin_instruction();
-    if (++steps_ > kMostSteps || t_.values.recording().trace.size() > kLongestTrace) {
+    const bool has_too_many_segments =
+        t_.values.segment() > kMostSegments && !options_.split_everywhere;
+    if (++steps_ > kMostSteps || t_.values.recording().trace.size() > kLongestTrace ||
+        has_too_many_segments) {
       throw GiveUp{"the trace is too long"};
     }
     if (t_.bytes_since_release > kBytesBetweenReleases) {

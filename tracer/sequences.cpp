@@ -7,8 +7,6 @@
 namespace framejit::tracer {
 namespace {
 
-constexpr Py_ssize_t kLongestRepeat = 10'000;
-
 struct Range {
   Py_ssize_t start = 0;
   Py_ssize_t stop = 0;
@@ -135,7 +133,7 @@ Outcome model_repeat(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2);
   const Py_ssize_t count = constant_index(t, a[1]);
   const Values once = t.heap.items(a[0]);
-  if (count > kLongestRepeat / std::max<Py_ssize_t>(1, std::ssize(once)))
+  if (count > kLargestSequence / std::max<Py_ssize_t>(1, std::ssize(once)))
     throw Decline{"it is long"};
   Values items;
   for (Py_ssize_t done = 0; done < count; ++done)

@@ -658,15 +658,20 @@ def match_class(subject: Any, cls: Any, positional: int, keywords: Any) -> Any:
         raise TypeError("called match pattern must be a class")
     if not isinstance(subject, cls):
         return None
-    names = getattr(cls, "__match_args__", None) if positional else ()
-    values = [subject] if names is None and issubclass(cls, _MATCH_THEMSELVES) else []
-    allowed = len(values) if names is None else len(names)
+    names = getattr(cls, "__match_args__", _MISSING) if positional else ()
+    if names is not _MISSING and type(names) is not tuple:
+        raise TypeError(
+            f"{cls.__name__}.__match_args__ must be a tuple (got {type(names).__name__})"
+        )
+    values = [subject] if names is _MISSING and issubclass(cls, _MATCH_THEMSELVES) else []
+    names = () if names is _MISSING else names
+    allowed = len(values) + len(names)
     if positional > allowed:
         plural = "" if allowed == 1 else "s"
         raise TypeError(
             f"{cls.__name__}() accepts {allowed} positional sub-pattern{plural} ({positional} given)"
         )
-    wanted = (*(names or ())[:positional], *keywords)
+    wanted = (*names[:positional], *keywords)
     for position, name in enumerate(wanted):
         if name in wanted[:position]:
             raise TypeError(f"{cls.__name__}() got multiple sub-patterns for attribute {name!r}")

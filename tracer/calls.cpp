@@ -5,6 +5,22 @@
 namespace framejit::tracer {
 namespace {
 
+// Models call one another without entering a frame, and objects can send them round in a circle.
+class Nesting {
+ public:
+  explicit Nesting(int& depth) : depth_(depth) {
+    if (depth_ == kDeepest) throw Decline{"it forwards the call too many times"};
+    ++depth_;
+  }
+  Nesting(const Nesting&) = delete;
+  Nesting& operator=(const Nesting&) = delete;
+  ~Nesting() { --depth_; }
+
+ private:
+  static constexpr int kDeepest = 64;
+  int& depth_;
+};
+
 Outcome apply_rule(Tracer& t, const Rule& rule, Value callee, const Arguments& arguments) {
   const auto residual = [&](Reach reach, const char* reason, bool shows_locals = false) {
     return run_residual(t, {callee, arguments, reach, reason, shows_locals});
@@ -132,6 +148,7 @@ Outcome trace_call(Tracer& t, Value callee, const Arguments& arguments) {
 Outcome call(Tracer& t, Value callee, const Arguments& arguments) {
   std::string reason;
   try {
+    const Nesting nesting(t.call_depth);
     return trace_call(t, callee, arguments);
   } catch (Decline& declined) {
     reason = std::move(declined.reason);

@@ -39,6 +39,7 @@ struct Tracer {
   GraphPart part;
   std::unordered_set<ir::ValueId> guarded_tensors;
   int64_t bytes_since_release = 0;
+  int call_depth = 0;
 };
 
 // Any call. Whatever is not modelled becomes a residual call. Throws Raised or GiveUp.

@@ -1,5 +1,6 @@
 // Gathers and scatters.
 #include <algorithm>
+#include <limits>
 
 #include "ir/layout.h"
 #include "ir/rules/rules.h"
@@ -95,8 +96,7 @@ Expr index_put(Operation& op) {
   return scatter(op.flag(3) ? kAdd : kCopy, target.base, target.indices, op.tensor(2));
 }
 
-Expr scatter_elements(Operation& op, Primitive combine) {
-  const Selection target = select_elements(op, op.destination());
+Expr scatter_elements(Operation& op, Primitive combine, const Selection& target) {
   const DType dtype = target.base.dtype();
   Expr values = op.is_tensor(3) ? op.tensor(3) : op.value(3, dtype).to(dtype);
   if (op.is_tensor(3)) {
@@ -104,6 +104,27 @@ Expr scatter_elements(Operation& op, Primitive combine) {
     values = values.restrided(target.base.sizes(), values.view().strides);
   }
   return scatter(combine, target.base, target.indices, values);
+}
+
+Rule scatter_with(Primitive combine) {
+  return [combine](Operation& op) {
+    return scatter_elements(op, combine, select_elements(op, op.destination()));
+  };
+}
+
+Expr scatter_extreme(Operation& op) {
+  const bool is_max = op.string(4) == "amax";
+  require((is_max || op.string(4) == "amin") && is_floating(op.result_dtype()));
+  Selection target = select_elements(op, op.destination());
+  if (!op.flag(5)) {
+    // The elements that get values forget their own first.
+    const double infinity = std::numeric_limits<double>::infinity();
+    const Expr identity = target.base.constant(is_max ? -infinity : infinity);
+    View reset = target.base.view();
+    reset.node = scatter(kCopy, target.base, target.indices, identity).view().node;
+    target.base = {op.builder(), reset};
+  }
+  return scatter_elements(op, is_max ? kMax : kMin, target);
 }
 
 }  // namespace
@@ -120,8 +141,9 @@ RuleRows indexing_rules() {
       {"gather", [](Operation& op) { return read(select_elements(op, op.tensor(0))); }},
       {"index_add", index_add},
       {"index_put", index_put},
-      {"scatter.src scatter.value", [](Operation& op) { return scatter_elements(op, kCopy); }},
-      {"scatter_add", [](Operation& op) { return scatter_elements(op, kAdd); }},
+      {"scatter.src scatter.value", scatter_with(kCopy)},
+      {"scatter_add", scatter_with(kAdd)},
+      {"scatter_reduce.two", scatter_extreme},
   };
 }
 

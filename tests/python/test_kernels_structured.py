@@ -179,3 +179,15 @@ def test_scatters(dtype):
 
     x, values = (ordinary(torch.int32, rows, 19).to(dtype) for rows in (6, 41))
     check(scatters, x, values, torch.randint(6, (41,)), torch.tensor([5, 0, 3, 1]), **EXACT)
+
+
+@pytest.mark.parametrize("include_self", [False, True])
+@pytest.mark.parametrize("reduce", ["amax", "amin"])
+def test_scattered_extremes(reduce, include_self):
+    def extremes(x, values, index):
+        spread = index[:, None].expand_as(values)
+        return x.scatter_reduce(0, spread, values, reduce, include_self=include_self)
+
+    x, values = torch.randn(9, 19), torch.randn(14, 19)
+    x[0, 0] = values[3, 3] = torch.nan
+    check(extremes, x, values, torch.arange(14) % 7, **EXACT)

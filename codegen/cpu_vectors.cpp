@@ -153,6 +153,10 @@ Value* CpuVectors::call_by_lanes(ir::Primitive function, std::span<Value* const>
 Value* CpuVectors::call_math(ir::Primitive function, std::span<Value* const> operands) {
   llvm::Type* type = operands[0]->getType();
   llvm::Type* element = type->getScalarType();
+  // For floats, SLEEF's sinh and cosh overflow before eager's do.
+  if (function == ir::Primitive::kSinh || function == ir::Primitive::kCosh) {
+    element = b_.getDoubleTy();
+  }
   // SLEEF's remainder fails on huge quotients. Those of floats are not huge as doubles.
   if (function == ir::Primitive::kRem) {
     if (element->isDoubleTy()) return call_by_lanes(function, operands);

@@ -41,6 +41,21 @@ bool has_short_nans(Value* value, int depth = 0) {
          has_short_nans(arithmetic->getOperand(1), depth + 1);
 }
 
+// A double as a float whose last bit is set if anything was lost, so that rounding it on to a half
+// type gives what rounding the double once would.
+Value* narrow_to_odd(llvm::IRBuilderBase& b, Value* wide) {
+  llvm::Type* floats = wide->getType()->getWithNewType(b.getFloatTy());
+  llvm::Type* words = wide->getType()->getWithNewType(b.getInt32Ty());
+  Value* nearest = b.CreateFPTrunc(wide, floats);
+  Value* back = b.CreateFPExt(nearest, wide->getType());
+  Value* is_negative = b.CreateFCmpOLT(wide, llvm::Constant::getNullValue(wide->getType()));
+  Value* grew =
+      b.CreateSelect(is_negative, b.CreateFCmpOLT(back, wide), b.CreateFCmpOGT(back, wide));
+  Value* truncated = b.CreateSub(b.CreateBitCast(nearest, words), b.CreateZExt(grew, words));
+  Value* is_inexact = b.CreateZExt(b.CreateFCmpONE(back, wide), words);
+  return b.CreateBitCast(b.CreateOr(truncated, is_inexact), floats);
+}
+
 }  // namespace
 
 llvm::Type* ElementEmitter::register_type(DType dtype) const {
@@ -133,7 +148,9 @@ Value* ElementEmitter::cast(Value* value, DType from, DType to) {
     return is_floating(from) ? float_to_integer(value, to)
                              : b_.CreateIntCast(value, target, is_signed(from));
   }
-  if (is_floating(from)) {
+  if (from == DType::kFloat64 && is_half(to)) {
+    value = narrow_to_odd(b_, value);
+  } else if (is_floating(from)) {
     value = b_.CreateFPCast(value, target);
   } else {
     value = is_signed(from) ? b_.CreateSIToFP(value, target) : b_.CreateUIToFP(value, target);

@@ -50,12 +50,8 @@ bool has_fixed_geometry(const Graph::Node& node, const GraphValues& values) {
 
 class Decomposer {
  public:
-  Decomposer(const Graph& graph, const GraphValues& values, DType default_float)
-      : graph_(graph),
-        values_(values),
-        default_float_(default_float),
-        contents_(values.size()),
-        is_shared_(values.size()) {}
+  Decomposer(const Graph& graph, const GraphValues& values)
+      : graph_(graph), values_(values), contents_(values.size()), is_shared_(values.size()) {}
 
   PrimitiveGraph run() && {
     for (GraphValue input = 0; input < graph_.inputs.size(); ++input) add_input(input);
@@ -180,7 +176,7 @@ class Decomposer {
       const bool is_number = values_[operand].type == nullptr;
       operands.push_back({read(operand), is_number ? std::optional(operand) : std::nullopt});
     }
-    Operation operation(builder_, node.call, std::move(operands), first_result, default_float_);
+    Operation operation(builder_, node.call, std::move(operands), first_result);
     first_new_node_ = builder_.next_id();
     std::vector<Expr> results;
     try {
@@ -281,7 +277,6 @@ class Decomposer {
 
   const Graph& graph_;
   const GraphValues& values_;
-  DType default_float_;
   PrimitiveGraph result_;
   ExprBuilder builder_{result_};
   std::vector<NodeId> contents_;  // by root
@@ -295,12 +290,11 @@ class Decomposer {
 
 }  // namespace
 
-std::optional<PrimitiveGraph> decompose(const Graph& graph, const GraphValues& values,
-                                        DType default_float) {
+std::optional<PrimitiveGraph> decompose(const Graph& graph, const GraphValues& values) {
   for (const Graph::Node& node : graph.nodes) {
     if (!has_fixed_geometry(node, values)) return std::nullopt;
   }
-  return Decomposer(graph, values, default_float).run();
+  return Decomposer(graph, values).run();
 }
 
 }  // namespace framejit::ir

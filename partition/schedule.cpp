@@ -215,6 +215,8 @@ class Scheduler {
     }
     schedule_.written_inputs.assign(written.begin(), written.end());
     schedule_.number_ranges = primitives_.number_ranges;
+    schedule_.leaves_memory_undefined =
+        std::ranges::count(primitives_.nodes, NodeKind::kUndefined, &ir::PrimitiveNode::kind) > 0;
   }
 
   const ir::Graph& graph_;
@@ -230,9 +232,8 @@ class Scheduler {
 
 }  // namespace
 
-std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphValues& values,
-                                       ir::DType default_float) {
-  std::optional<ir::PrimitiveGraph> primitives = decompose(graph, values, default_float);
+std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphValues& values) {
+  std::optional<ir::PrimitiveGraph> primitives = decompose(graph, values);
   if (!primitives) return std::nullopt;
   return Scheduler(graph, values, std::move(*primitives)).run();
 }

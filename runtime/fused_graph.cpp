@@ -3,7 +3,6 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <ATen/core/LegacyTypeDispatch.h>
-#include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
@@ -154,7 +153,9 @@ struct BumpVersion {
   GraphValue value;
 
   void operator()(Frame& frame) const {
-    frame.values[value].tensor->unsafeGetTensorImpl()->bump_version();
+    // An inference tensor has no counter, and may be written through a `detach()` of it.
+    c10::TensorImpl* tensor = frame.values[value].tensor->unsafeGetTensorImpl();
+    if (tensor->version_counter().enabled()) tensor->bump_version();
   }
 };
 
@@ -364,8 +365,7 @@ class FusedGraph final : public CompiledGraph {
 
 std::unique_ptr<CompiledGraph> make_fused_graph(const ir::Graph& graph) {
   const ir::GraphValues values(graph);
-  const auto default_float = static_cast<ir::DType>(c10::get_default_dtype_as_scalartype());
-  const std::optional<Schedule> schedule = partition::schedule_graph(graph, values, default_float);
+  const std::optional<Schedule> schedule = partition::schedule_graph(graph, values);
   return schedule ? std::make_unique<FusedGraph>(graph, values, *schedule) : nullptr;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/preconditions.h"
 
+#include <ATen/Context.h>
 #include <ATen/core/Tensor.h>
 
 #include <algorithm>
@@ -23,7 +24,8 @@ struct Bytes {
 
 }  // namespace
 
-Preconditions::Preconditions(const ir::Graph& graph, const partition::Schedule& schedule) {
+Preconditions::Preconditions(const ir::Graph& graph, const partition::Schedule& schedule)
+    : leaves_memory_undefined_(schedule.leaves_memory_undefined) {
   for (const auto [input, dtype] : schedule.number_ranges) {
     const auto kind = std::get<ir::NumberKind>(graph.inputs[input]);
     if (dtype == ir::DType::kFloat64 || dtype == ir::DType::kBool ||
@@ -55,6 +57,10 @@ Preconditions::Preconditions(const ir::Graph& graph, const partition::Schedule& 
 }
 
 bool Preconditions::hold(const GraphInput* inputs) const {
+  if (leaves_memory_undefined_ && at::globalContext().deterministicAlgorithms() &&
+      at::globalContext().deterministicFillUninitializedMemory()) {
+    return false;
+  }
   for (const NumberLimits& limits : numbers_) {
     const GraphInput& input = inputs[limits.input];
     const double value =

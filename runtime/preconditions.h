@@ -7,12 +7,14 @@
 
 namespace framejit::runtime {
 
-// What a schedule assumes about its inputs beyond their types.
+// What a schedule assumes about its inputs beyond their types, and about torch's settings.
 class Preconditions {
  public:
   Preconditions(const ir::Graph& graph, const partition::Schedule& schedule);
 
-  [[nodiscard]] bool is_empty() const { return numbers_.empty() && extents_.empty(); }
+  [[nodiscard]] bool is_empty() const {
+    return numbers_.empty() && extents_.empty() && !leaves_memory_undefined_;
+  }
   [[nodiscard]] bool hold(const GraphInput* inputs) const;
 
  private:
@@ -34,6 +36,7 @@ class Preconditions {
   std::vector<NumberLimits> numbers_;
   std::vector<Extent> extents_;  // written ones first; empty if none is
   size_t written_count_ = 0;
+  bool leaves_memory_undefined_;
 };
 
 }  // namespace framejit::runtime

@@ -150,6 +150,9 @@ Expr power_of_constant(Operation& op) {
   if (exponent == -0.5) return 1 / sqrt(base);
   if (exponent == -1) return 1 / base;
   if (exponent == -2) return 1 / (base * base);
+  // Eager keeps the exponent as a double. Rounded to a whole number, it would suit negative bases.
+  const double rounded = base.dtype() == DType::kFloat32 ? static_cast<float>(exponent) : exponent;
+  require(rounded == exponent || rounded != std::trunc(rounded));
   return apply(kPow, base, op.value(1, op.result_dtype()));
 }
 
@@ -185,8 +188,9 @@ Rule add_combined(Primitive combine) {
     const DType dtype = op.promoted({0, 1, 2});
     require(is_floating(dtype) || combine == kMul);
     const Expr scaled = op.value(3, widened(dtype)) * op.value(1, dtype);
-    const Expr term = apply(combine, scaled, op.value(2, dtype));
-    return op.value(0, dtype) + term;
+    const Expr second = op.value(2, dtype);
+    const Expr self = op.value(0, dtype);
+    return combine == kMul ? mul_add(scaled, second, self) : self + (scaled / second);
   };
 }
 

@@ -38,12 +38,11 @@ size_t wrap_dim(int64_t dim, size_t rank) {
 }  // namespace
 
 Operation::Operation(ExprBuilder& builder, const Call& call, std::vector<Source> operands,
-                     GraphValue first_result, DType default_float)
+                     GraphValue first_result)
     : builder_(&builder),
       call_(&call),
       operands_(std::move(operands)),
-      first_result_(first_result),
-      default_float_(default_float) {}
+      first_result_(first_result) {}
 
 const TensorType& Operation::result_type() const {
   const std::optional<TensorType>& type = call_->results.front().type;
@@ -156,6 +155,7 @@ DType Operation::promoted(std::initializer_list<size_t> positions) const {
   // Tensors with dimensions, those without, and numbers: a later class counts only if its category
   // is higher.
   std::array<std::optional<DType>, 3> classes;
+  bool has_float_number = false;
   for (const size_t position : positions) {
     if (!has(position)) continue;
     size_t priority = 2;
@@ -166,7 +166,8 @@ DType Operation::promoted(std::initializer_list<size_t> positions) const {
       dtype = operand->expr.dtype();
     } else if (operand != nullptr ? is_floating(operand->expr.dtype())
                                   : get_if<double>(position) != nullptr) {
-      dtype = default_float_;
+      dtype = result_dtype();
+      has_float_number = true;
     }
     classes[priority] = promote(classes[priority].value_or(dtype), dtype);
   }
@@ -174,6 +175,9 @@ DType Operation::promoted(std::initializer_list<size_t> positions) const {
   for (const std::optional<DType>& dtype : classes) {
     if (dtype && category(*dtype) > category(result)) result = *dtype;
   }
+  // A Python float promotes integers to the default dtype of the moment, which only a floating
+  // result reveals.
+  require(!has_float_number || is_floating(result));
   return result;
 }
 

@@ -20,10 +20,9 @@ class Operation {
   };
 
   Operation(ExprBuilder& builder, const Call& call, std::vector<Source> operands,
-            GraphValue first_result, DType default_float);
+            GraphValue first_result);
 
   [[nodiscard]] ExprBuilder& builder() const { return *builder_; }
-  [[nodiscard]] DType default_float() const { return default_float_; }
   [[nodiscard]] DType result_dtype() const { return result_type().dtype; }
   [[nodiscard]] const Shape& result_sizes() const { return result_type().sizes; }
 
@@ -63,7 +62,6 @@ class Operation {
   const Call* call_;
   std::vector<Source> operands_;
   GraphValue first_result_;
-  DType default_float_;
   std::vector<Expr> failures_;
   std::vector<NumberRange> number_ranges_;
 };

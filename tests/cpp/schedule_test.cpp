@@ -11,7 +11,7 @@ namespace {
 struct Planned {
   explicit Planned(std::string_view text)
       : graph(ir::parse_graph(text)),
-        schedule(schedule_graph(graph, ir::GraphValues(graph), ir::DType::kFloat32).value()) {}
+        schedule(schedule_graph(graph, ir::GraphValues(graph)).value()) {}
 
   [[nodiscard]] std::string steps() const { return describe(schedule, graph); }
   [[nodiscard]] std::vector<std::string> kernels() const {
@@ -135,7 +135,7 @@ TEST(Schedule, ChangingGeometryInPlaceHasNone) {
     %x = input f32[2, 3]
     %y = aten::t_(%x) -> (f32[3, 2]{1, 3} same %x) writes(%x)
     return)");
-  EXPECT_FALSE(schedule_graph(graph, ir::GraphValues(graph), ir::DType::kFloat32));
+  EXPECT_FALSE(schedule_graph(graph, ir::GraphValues(graph)));
 }
 
 TEST(Arena, ReusesOnlyMemoryThatIsDead) {

@@ -155,7 +155,12 @@ def test_empty_tensors():
 def test_the_default_dtype_decides_promotion():
     torch.set_default_dtype(torch.float64)
     try:
-        check(lambda x: (x > 2.0**24 + 0.5, x * 0.1), torch.tensor([2**24, 2**24 + 1]), **EXACT)
+        check(
+            lambda x: (x > 2.0**24 + 0.5, x * 0.1),
+            torch.tensor([2**24, 2**24 + 1]),
+            dispatched=["gt"],
+            **EXACT,
+        )
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -183,3 +188,49 @@ def test_a_forked_child_can_compile():
         finally:
             os._exit(0 if is_right else 1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_python_floats_follow_the_default_dtype_of_their_moment():
+    def scale(n):
+        before = n * 0.1, n > 2.99999999999
+        torch.set_default_dtype(torch.float64)
+        try:
+            during = n * 0.1, n > 2.99999999999
+        finally:
+            torch.set_default_dtype(torch.float32)
+        return before, during
+
+    fast, n = framejit.compile(scale), torch.arange(37)
+    for _ in range(3):
+        torch.testing.assert_close(fast(n), scale(n), **EXACT)
+
+
+def test_deterministic_algorithms_fill_empty_tensors():
+    def head_only(x):
+        result = torch.empty(9)
+        result[:4] = x * 2
+        return result
+
+    x = torch.ones(4)
+    fast = warmed_up(head_only, x)
+    torch.use_deterministic_algorithms(True)
+    try:
+        for _ in range(3):
+            torch.testing.assert_close(fast(x), head_only(x), equal_nan=True)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def test_an_inference_tensor_is_written_only_through_a_detached_one():
+    through_detached = framejit.compile(lambda x: x.detach().zero_() + 1)
+    directly = framejit.compile(lambda x: x.zero_() + 1)
+    for _ in range(3):
+        directly(torch.ones(4))
+    for _ in range(3):
+        with torch.inference_mode():
+            x = torch.ones(4)
+            directly(x.clone())
+        assert through_detached(x).tolist() == [1] * 4
+        assert x.tolist() == [0] * 4
+        with pytest.raises(RuntimeError, match="Inplace update to inference tensor"):
+            directly(x)

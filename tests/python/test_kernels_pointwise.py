@@ -160,7 +160,8 @@ def test_promotion(first):
 
     vectors = [ordinary(dtype, 19) for dtype in (torch.float16, torch.int8, torch.float64)]
     scalars = [torch.tensor(0.3, dtype=torch.float64), torch.tensor(3), True, 3, 0.3, 1e5]
-    check(mix, ordinary(first, 19), *vectors, *scalars, **EXACT)
+    dispatched = [] if first.is_floating_point else ["lt", "eq"]  # with the Python floats
+    check(mix, ordinary(first, 19), *vectors, *scalars, dispatched=dispatched, **EXACT)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -209,3 +210,33 @@ def test_a_tail_spares_its_neighbours(dtype, length):
 
     targets = [torch.full((length + 9,), 77).to(dtype) for _ in range(2)]
     check(fill, *targets, torch.rand(length) * 9, **EXACT)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_a_double_is_rounded_to_a_half_type_once(dtype):
+    info = torch.finfo(dtype)
+    ties = [1 + info.eps / 2, 1 + 3 * info.eps / 2, info.tiny * info.eps / 2, 65520.0]
+    near = [sign * tie * (1 + k * 2**-40) for tie in ties for sign in (1, -1) for k in (-1, 0, 1)]
+    x = torch.cat([torch.tensor(near, dtype=torch.float64), special_values(torch.float64)])
+    above_tie = near[2]
+
+    def narrow(x):
+        y = x.to(dtype)
+        return y, torch.full_like(y, above_tie), y.nan_to_num(above_tie)
+
+    check(narrow, x, **EXACT)
+
+
+@pytest.mark.parametrize(("dtype", "edge"), [(torch.float32, 89.3), (torch.float64, 710.3)])
+def test_sinh_and_cosh_overflow_where_eagers_do(dtype, edge):
+    check(lambda x: (x.sinh(), x.cosh()), torch.tensor([edge, -edge, 1.0] * 11, dtype=dtype))
+
+
+@pytest.mark.parametrize("exponent", [3 + 2**-40, 1e-50, 2**24 + 1])
+def test_an_exponent_is_not_rounded_to_a_whole_number(exponent):
+    x = torch.tensor([-1.0, 0.0, 1.0] * 11)
+    check(lambda x: (x + 0) ** exponent, x, dispatched=["pow"])
+
+
+def test_addcmul_rounds_as_eager_does():
+    check(lambda a, b, c: a.addcmul(b, c, value=0.3), *torch.randn(3, 64), **EXACT)

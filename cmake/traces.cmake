@@ -41,6 +41,7 @@ Python_add_library(
   tracer/evaluate_variables.cpp
   tracer/evaluator.cpp
   tracer/exceptions.cpp
+  tracer/finalizers.cpp
   tracer/folding.cpp
   tracer/frame_stack.cpp
   tracer/generators.cpp

@@ -1,5 +1,6 @@
 #include "guards/tensors.h"
 
+#include <ATen/Context.h>
 #include <ATen/PythonTorchFunctionTLS.h>
 #include <ATen/SavedTensorHooks.h>
 #include <ATen/core/Tensor.h>
@@ -124,6 +125,23 @@ bool subclasses_intercept_calls() {
 
 bool has_saved_tensor_hooks() {
   return !at::SavedTensorDefaultHooks::get_tls_state().stack.empty();
+}
+
+int64_t backend_settings() {
+  at::Context& context = at::globalContext();
+  int64_t settings = 0;
+  for (const bool is_on :
+       {context.userEnabledCuDNN(), context.userEnabledMkldnn(), context.userEnabledNNPACK(),
+        context.userEnabledFlashSDP(), context.userEnabledMemEfficientSDP(),
+        context.userEnabledMathSDP(), context.userEnabledCuDNNSDP(),
+        context.userEnabledOverrideableSDP(), context.deterministicAlgorithms(),
+        context.deterministicAlgorithmsWarnOnly()}) {
+    settings = (2 * settings) + static_cast<int64_t>(is_on);
+  }
+  for (const at::SDPBackend backend : context.sDPPriorityOrder()) {
+    settings = (at::num_sdp_backends * settings) + static_cast<int64_t>(backend);
+  }
+  return settings;
 }
 
 bool is_autocasting() { return autocasts(c10::impl::tls_local_dispatch_key_set().excluded_); }

@@ -37,4 +37,7 @@ bool subclasses_intercept_calls();
 bool has_saved_tensor_hooks();
 bool is_autocasting();
 
+// The process-wide switches that choose among implementations, and with them strides and errors.
+int64_t backend_settings();
+
 }  // namespace framejit::guards

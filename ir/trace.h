@@ -72,11 +72,13 @@ enum class Op : uint8_t {
   kMutate,   // a call that only changes its first argument
   kWrite,    // a call that only changes the thread's state
   kEscape,   // makes an object real although nothing uses it
+  kRelease,  // lets go of an object whose finalizer is due
   kSegment,
   kCheckpoint,   // later operators that fail resume here
   kCall,         // a residual call: callee, keywords, arguments
   kCallRaising,  // one that is expected to raise, which yields the exception
   kReturn,
+  kRaise,
   kHandOver,
 };
 
@@ -127,11 +129,13 @@ inline constexpr auto kOps = [] {
       {Op::kMutate, "mutate", E::kMutate, I::kKeywords, -2, false},
       {Op::kWrite, "write", E::kWrite, I::kKeywords, -1, true},
       {Op::kEscape, "escape", E::kWrite, I::kNone, 1, false},
+      {Op::kRelease, "release", E::kWrite, I::kNone, 1, false},
       {Op::kSegment, "segment", E::kControl, I::kSnapshot, 0, false},
       {Op::kCheckpoint, "checkpoint", E::kControl, I::kSnapshot, 0, false},
       {Op::kCall, "call", E::kControl, I::kSnapshot, -2, true},
       {Op::kCallRaising, "call_raising", E::kControl, I::kSnapshot, -2, true},
       {Op::kReturn, "return", E::kControl, I::kNone, 1, false},
+      {Op::kRaise, "raise", E::kControl, I::kNone, 1, false},
       {Op::kHandOver, "hand_over", E::kControl, I::kSnapshot, 0, false},
   });
 }();
@@ -148,6 +152,8 @@ static_assert([] {
 constexpr bool is_hoisted(Op op) {
   return info(op).effect == Effect::kRead || info(op).effect == Effect::kGuard;
 }
+
+constexpr bool has_snapshot(Op op) { return info(op).immediate == Immediate::kSnapshot; }
 
 constexpr bool is_deferred(Op op) {
   const Effect effect = info(op).effect;
@@ -168,7 +174,16 @@ enum class Continuation : uint8_t {
   kRetry,    // push it, and run the instruction again
   kIterate,  // push it; StopIteration ends the loop
   kSend,     // push it; StopIteration ends the `yield from`
+  kResume,   // discard it, and run the instruction, which has not begun
 };
+
+constexpr bool keeps_result(Continuation waiting) {
+  return waiting != Continuation::kDiscard && waiting != Continuation::kResume;
+}
+
+constexpr bool moves_on(Continuation waiting) {
+  return waiting != Continuation::kRetry && waiting != Continuation::kResume;
+}
 
 // How the innermost frame of a snapshot goes on. The others wait for their callee.
 enum class Resume : uint8_t {
@@ -247,7 +262,7 @@ struct Operation {
 };
 
 // One path through a Python call, in program order. It opens with its inputs, and ends with a
-// return or a hand-over.
+// return, a raise or a hand-over.
 struct Trace {
   std::vector<Instruction> instructions;
   std::vector<std::string> constants;  // labels only: the recording holds the objects

@@ -13,7 +13,7 @@ namespace {
 constexpr auto kResumeNames =
     std::to_array<std::string_view>({"restart", "deliver", "throw", "await"});
 constexpr auto kContinuationNames =
-    std::to_array<std::string_view>({"push", "discard", "retry", "iterate", "send"});
+    std::to_array<std::string_view>({"push", "discard", "retry", "iterate", "send", "resume"});
 constexpr auto kNumberNames = std::to_array<std::string_view>({"int", "float"});
 
 template <class Enum>

@@ -87,7 +87,7 @@ class Verifier {
     require(has_segment_ || (effect != Effect::kTensor && effect != Effect::kControl),
             "precedes the first segment");
     needs_segment_ = op == Op::kCall || op == Op::kCallRaising;
-    has_ended_ = op == Op::kReturn || op == Op::kHandOver;
+    has_ended_ = op == Op::kReturn || op == Op::kRaise || op == Op::kHandOver;
   }
 
   const Trace& trace_;

@@ -54,7 +54,7 @@ class Scheduler {
       place_in_part(id);
     } else if (ir::info(op).effect == ir::Effect::kControl) {
       segment().terminator = id;
-      if (op != Op::kReturn) segment().terminator_exit = add_exit(id, {});
+      if (ir::has_snapshot(op)) segment().terminator_exit = add_exit(id, {});
     }
   }
 

@@ -33,7 +33,7 @@ struct Segment {
   std::vector<GraphPart> parts;
   std::vector<ir::ValueId> effects;
   std::optional<ir::ValueId> terminator;
-  ExitId terminator_exit = 0;  // meaningless for a return
+  ExitId terminator_exit = 0;  // meaningless if the terminator has no snapshot
 };
 
 struct TraceSchedule {

@@ -2,6 +2,8 @@
 #include <ATen/core/ivalue.h>
 #include <c10/util/SmallVector.h>
 
+#include <algorithm>
+
 #include "guards/tensors.h"
 #include "runtime/host_steps.h"
 
@@ -24,6 +26,22 @@ class GilRelease {
 
  private:
   PyThreadState* thread_;
+};
+
+// An operator that was silent while it was recorded may still warn.
+class WarningCollector final : public c10::WarningHandler {
+ public:
+  void process(const c10::Warning& warning) override { messages_.push_back(warning.msg()); }
+
+  // False if Python makes an error of one.
+  [[nodiscard]] bool report() const {
+    return std::ranges::all_of(messages_, [](const std::string& message) {
+      return PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) == 0;
+    });
+  }
+
+ private:
+  std::vector<std::string> messages_;
 };
 
 bool unpack(const GraphStep::Input& input, Registers registers, GraphInput& unpacked) {
@@ -58,7 +76,9 @@ bool run_graph(const GraphStep* step, Registers registers) {
     }
     c10::SmallVector<c10::IValue, 8> outputs(step->outputs.size());
     run = {inputs.data(), outputs.data()};
+    WarningCollector warnings;
     {
+      const c10::WarningUtils::WarningHandlerGuard collect(&warnings);
       const GilRelease release(step->releases_gil);
       step->graph->run(run);
     }
@@ -66,7 +86,7 @@ bool run_graph(const GraphStep* step, Registers registers) {
       registers[step->outputs[index]] = to_python(std::move(outputs[index]));
       if (registers[step->outputs[index]] == nullptr) return false;
     }
-    return true;
+    return warnings.report();
   } catch (const std::exception&) {
     if (run.is_committed) torch::translate_exception_to_python(std::current_exception());
     return false;

@@ -54,6 +54,11 @@ PyRef apply(const Application& application, Registers registers) {
 }
 
 bool run_effect(const Application* effect, Registers registers) {
+  if (effect->op == ir::Op::kRelease) {
+    // Not null: an exit may still replay a store of it that was overwritten since.
+    Py_SETREF(registers[effect->operands[0].index], Py_NewRef(Py_None));
+    return true;
+  }
   PyRef result = apply(*effect, registers);
   if (!result) return false;
   if (effect->result >= 0) registers[effect->result] = result.release();

@@ -1,4 +1,5 @@
 // Turns a recording into a Program.
+#include <algorithm>
 #include <cstddef>
 
 #include "guards/objects.h"
@@ -24,7 +25,8 @@ static_assert(offsetof(PyDictObject, ma_used) == offsetof(PyVarObject, ob_size),
               "one guard serves for the sizes of dicts, lists and tuples");
 
 bool survives_countdown() {
-  return test_mode.guards_until_exit == 0 || --test_mode.guards_until_exit != 0;
+  if (test_mode.guards_until_exit == 0) return true;
+  return --test_mode.guards_until_exit != 0;
 }
 
 template <class Function>
@@ -125,7 +127,9 @@ class Lowering {
     for (const ValueId id : segment.guards) {
       lower_guard(id, {index == 0 ? Stop::kEntryGuard : Stop::kGuard, id, segment.guard_exit});
     }
-    for (const partition::GraphPart& part : segment.parts) lower_part(part);
+    const bool must_keep_gil =
+        std::ranges::any_of(segment.effects, [&](ValueId id) { return is_shared_update(id); });
+    for (const partition::GraphPart& part : segment.parts) lower_part(part, must_keep_gil);
     program_.graph_count += segment.parts.empty() ? 0 : 1;
     for (const ValueId id : segment.effects) {
       add(call_step(run_effect, stored_application(id)), {Stop::kEffect, id});
@@ -227,10 +231,21 @@ class Lowering {
     return load_with(guards::lookup_hashed, {dict, operand(key), GlueOperand::number(hash)});
   }
 
-  void lower_part(const partition::GraphPart& part) {
+  // In eager no other thread runs between the read and the store of `self.calls += 1`, while here
+  // the graph lies between them. A store of the graph's result comes after an operator there too.
+  [[nodiscard]] bool is_shared_update(ValueId id) const {
+    const std::vector<ValueId>& operands = trace_[id].operands;
+    if (trace_[id].op != Op::kMutate) return false;
+    const Op target = trace_[operands[1]].op;
+    return !ir::is_deferred(target) && target != Op::kQueryError &&
+           std::ranges::none_of(operands,
+                                [&](ValueId each) { return trace_[each].op == Op::kResult; });
+  }
+
+  void lower_part(const partition::GraphPart& part, bool must_keep_gil) {
     GraphStep& step = program_.graph_steps.emplace_back();
     step.graph = compile_graph(part.graph, options_);
-    step.releases_gil = step.graph->is_long_running();
+    step.releases_gil = step.graph->is_long_running() && !must_keep_gil;
     for (size_t index = 0; index < part.inputs.size(); ++index) {
       step.inputs.push_back({slot(part.inputs[index])});
       if (const auto* kind = std::get_if<ir::NumberKind>(&part.graph.inputs[index])) {
@@ -243,7 +258,8 @@ class Lowering {
 
   void lower_terminator(ValueId id, partition::ExitId exit) {
     const ir::Instruction& instruction = trace_[id];
-    if (instruction.op == Op::kReturn) {
+    if (!ir::has_snapshot(instruction.op)) {
+      program_.ending = instruction.op == Op::kRaise ? ir::Resume::kThrow : ir::Resume::kDeliver;
       program_.result = slot(instruction.operands[0]);
     } else if (instruction.op == Op::kHandOver) {
       const GlueOperand zero = GlueOperand::number(0);

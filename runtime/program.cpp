@@ -64,7 +64,7 @@ RunResult run(const Program& program, PyObject* first, std::span<PyObject* const
 
   const int32_t failed = program.glue->run(registers);
   if (failed == codegen::Glue::kFinished) {
-    return {nullptr, {{}, ir::Resume::kDeliver, PyRef::borrow(program.result.in(registers))}};
+    return {nullptr, {{}, program.ending, PyRef::borrow(program.result.in(registers))}};
   }
   const StopSite& stop = program.stop_sites[failed];
   if (stop.kind == Stop::kEntryGuard) return {&stop};

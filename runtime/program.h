@@ -43,6 +43,7 @@ struct Program {
   int32_t exiting_count = 0;
   std::vector<int32_t> registers;  // by value; -1 for none
   Slot result;
+  ir::Resume ending = ir::Resume::kDeliver;  // or kThrow, if the result is raised
   std::vector<Exit> exits;
   std::vector<StopSite> stop_sites;  // by glue step
   std::unique_ptr<codegen::Glue> glue;
@@ -60,7 +61,7 @@ void lower(const tracer::Recording& recording, const CompiledGraph::Options& opt
            Program& program);
 
 struct RunResult {
-  const StopSite* stop = nullptr;  // null if the trace returned
+  const StopSite* stop = nullptr;  // null if the trace ran to its end
   cpython::LiveSnapshot rest;      // with no frames if there is only a result or an error to give
 };
 

@@ -86,7 +86,7 @@ class Planner {
     if (!segment.terminator) return;
     keep(trace_[*segment.terminator].operands);
     define(*segment.terminator, Storage::kOwned);
-    if (trace_[*segment.terminator].op != Op::kReturn) keep_for_exit(segment.terminator_exit);
+    if (ir::has_snapshot(trace_[*segment.terminator].op)) keep_for_exit(segment.terminator_exit);
   }
 
   const ir::Trace& trace_;

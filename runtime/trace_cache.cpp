@@ -106,7 +106,9 @@ PyRef TraceCache::call(PyObject* callee, std::span<PyObject* const> arguments, P
     return trace.argument_count == arguments.size() &&
            has_same_keywords(trace.keywords.get(), keywords);
   });
-  if (attempt.trace && attempt.result.stop == nullptr) return std::move(attempt.result.rest.value);
+  if (attempt.trace && attempt.result.stop == nullptr &&
+      attempt.result.rest.resume == ir::Resume::kDeliver)
+    return std::move(attempt.result.rest.value);
   if (attempt.trace) return leave(std::move(attempt));
   if (!may_record(*root, kTracesPerEntry, "the compiled call"))
     return call_in_cpython(callee, arguments, keywords);

@@ -34,8 +34,9 @@ if [[ ! -f $own/$packages/framejit-checkout.pth ]]; then
     chmod +x "$own/bin/$tool"
   done
   ln -s "$shared/bin/ruff" "$own/bin/ruff"
-  printf '%s\n' "$(pwd -P)/python" "$shared/$packages" >"$own/$packages/framejit-checkout.pth"
 fi
+printf '%s\n' "$(pwd -P)/python" "$shared/$packages" "$(pwd -P)/scripts/site" \
+  'import geometric_shim' >"$own/$packages/framejit-checkout.pth"
 
 # A copy left by `pip install .` would hide what make is about to build.
 if [[ -d $own/$packages/framejit ]]; then

@@ -156,7 +156,9 @@ Outcome model_super_getattribute(Tracer& t, Value /*callee*/, const Arguments& a
 Outcome model_thread_local_getattribute(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2);
   if (!is_exactly(a[0].object, "threading.local")) throw Decline{"it may run a subclass's code"};
-  return t.values.query(callee, {a[0], constant_name(t, a[1])});
+  const Value name = constant_name(t, a[1]);
+  if (t.heap.has_written_key(name)) throw Decline{"its __dict__ may have been written to"};
+  return t.values.query(callee, {a[0], name});
 }
 
 Outcome model_bind_special(Tracer& t, Value /*callee*/, const Arguments& a) {

@@ -16,6 +16,7 @@ using ir::Op;
 using Lifetime = guards::GuardSet::Lifetime;
 
 constexpr size_t kLongestLabel = 60;
+constexpr size_t kManyValues = 12;
 
 std::vector<ir::ValueId> ids_of(const Values& values) {
   std::vector<ir::ValueId> ids;
@@ -36,10 +37,6 @@ bool is_c_descriptor(PyObject* object) {
   return is_listed(as_object(Py_TYPE(object)), "C_DESCRIPTOR_TYPES");
 }
 
-bool can_vary(PyObject* object) {
-  return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyUnicode_CheckExact(object);
-}
-
 PyRef call_or_decline(Value callee, const Arguments& arguments) {
   if (PyRef result = arguments.pass_to(callee.object)) return result;
   PyErr_Clear();
@@ -50,9 +47,17 @@ PyRef call_or_decline(Value callee, const Arguments& arguments) {
 
 bool ValueHistory::has_varied(Source source, PyObject* value) {
   Seen& seen = seen_[source];
-  if (!seen.first) seen.first = PyRef::borrow(value);
-  if (!guards::is_same_value(value, seen.first.get())) seen.has_varied = true;
-  return seen.has_varied;
+  const auto is_this = [&](const PyRef& other) {
+    return guards::is_same_value(value, other.get());
+  };
+  if (seen.values.size() < kManyValues && std::ranges::none_of(seen.values, is_this)) {
+    seen.values.push_back(PyRef::borrow(value));
+  }
+  return seen.has_varied || seen.values.size() > 1;
+}
+
+bool ValueHistory::has_many_values(Source source, PyObject* value) {
+  return has_varied(source, value) && seen_[source].values.size() == kManyValues;
 }
 
 std::string label_of(PyObject* object) {
@@ -298,6 +303,16 @@ bool Builder::keep_varying(Value value) {
   return false;
 }
 
+bool Builder::has_many_values(Value value) {
+  return history_ != nullptr && !is_constant(value) &&
+         history_->has_many_values(facts_[value.id].source, value.object);
+}
+
+bool Builder::has_varied(Value owner, uint64_t detail, PyObject* observed) {
+  return history_ != nullptr &&
+         history_->has_varied(mix(owner ? facts_[owner.id].source : 0, detail), observed);
+}
+
 void Builder::specialize(Value value) {
   if (is_constant(value)) return;
   PyObject* object = value.object;
@@ -358,6 +373,7 @@ PyRef Builder::mutate(Value callee, const Arguments& arguments) {
   PyRef result = call_or_decline(callee, arguments);
   emit(application(Op::kMutate, callee, arguments));
   const Value target = arguments[0];
+  if (!is_fresh(target) || has_escaped(target)) ++visible_effects_;
   // Restarting an instruction that has only filled its own new objects repeats nothing visible.
   if (!is_fresh(target) || target.id < instruction_start_) has_instruction_acted_ = true;
   if (is_fresh(target)) facts_[target.id].late_segment = segment_;
@@ -374,6 +390,7 @@ PyRef Builder::mutate(Value callee, const Arguments& arguments) {
 Value Builder::write(Value callee, const Arguments& arguments) {
   PyRef result = call_or_decline(callee, arguments);
   has_instruction_acted_ = true;
+  ++visible_effects_;
   for (const Value argument : arguments.values) escape(argument);
   const Value value =
       define_late(emit(application(Op::kWrite, callee, arguments)), std::move(result), true);
@@ -418,6 +435,8 @@ void Builder::close_segment() {
 void Builder::open_segment(const FrameSnapshot& start) {
   if (!recording_.trace.snapshots.empty()) ++segment_;  // The first one includes the inputs.
   emit(Op::kSegment, add_snapshot(start), {});
+  visible_effects_ = 0;
+  is_segment_protected_ = frames_.is_protected();
   state_at_segment_start_ = guards::thread_state();
 }
 
@@ -438,6 +457,11 @@ void Builder::forget_everything() {
   for (const ir::ValueId id : std::exchange(escaped_while_fresh_, {})) facts_[id].is_fresh = false;
 }
 
+void Builder::release(Value value) {
+  by_identity_.erase(value.object);
+  facts_[value.id].object = {};
+}
+
 void Builder::release_dead_objects() {
   std::unordered_set<ir::ValueId> in_frames(distinct_.begin(), distinct_.end());
   frames_.waiting(ir::Resume::kRestart).for_each([&](Value value) { in_frames.insert(value.id); });
@@ -447,8 +471,7 @@ void Builder::release_dead_objects() {
     if (object == nullptr || Py_REFCNT(object) > 1 || in_frames.contains(id)) continue;
     if (PyGen_Check(object)) continue;  // Closing one can run the user's code.
     if (!facts_[id].is_fresh && !guards::is_exact_tensor(object)) continue;
-    by_identity_.erase(object);
-    facts_[id].object = {};
+    release({id, object});
   }
   std::erase_if(releasable_, [&](ir::ValueId id) { return !facts_[id].object; });
 }

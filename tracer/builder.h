@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -52,7 +53,14 @@ class Builder {
   [[nodiscard]] bool is_constant(Value value) const { return facts_[value.id].is_constant; }
   // Whether a plain value should stay a run-time value. If not, it has been guarded as a constant.
   bool keep_varying(Value value);
+  // For a value that would have to be a constant: whether that would mean too many traces.
+  bool has_many_values(Value value);
+  // Whether something that is no value of the trace, named by `detail`, differs between recordings.
+  bool has_varied(Value owner, uint64_t detail, PyObject* observed);
   void specialize(Value value);
+  [[nodiscard]] bool is_varying(Value value) const {
+    return facts_[value.id].is_varying && !is_constant(value);
+  }
   void mark_varying(Value value) { facts_[value.id].is_varying = true; }
 
   // Effects. Each happens now, and on replay at the end of the segment or at an exit.
@@ -74,6 +82,10 @@ class Builder {
   [[nodiscard]] bool is_alive(Value value) const;
   [[nodiscard]] Value known_type(Value value) const { return facts_[value.id].type; }
   void escape(Value value);
+  [[nodiscard]] bool holds(Value holder, Value held) const {
+    return std::ranges::count(facts_[holder.id].holds, held.id) > 0;
+  }
+  void add_held(Value holder, Value held) { facts_[holder.id].holds.push_back(held.id); }
   void make_real(Value value);
 
   // Structure.
@@ -94,6 +106,9 @@ class Builder {
     has_instruction_acted_ = false;
     instruction_start_ = recording_.trace.size();
   }
+  // How many deferred effects that others could see this segment has had.
+  [[nodiscard]] int64_t visible_effects() const { return visible_effects_; }
+  [[nodiscard]] bool is_segment_protected() const { return is_segment_protected_; }
   void note_action() { has_instruction_acted_ = true; }
   [[nodiscard]] bool has_instruction_acted() const { return has_instruction_acted_; }
 
@@ -101,6 +116,7 @@ class Builder {
   void forget_everything();
   // Lets go of the tensors and containers that only the builder keeps alive.
   void release_dead_objects();
+  void release(Value value);
   // Exempts from that an object that only the heap's model refers to.
   void pin(Value value) { std::erase(releasable_, value.id); }
 
@@ -141,8 +157,10 @@ class Builder {
   std::vector<ir::ValueId> releasable_;
   uint32_t segment_ = 1;
   int64_t input_count_ = 0;
+  int64_t visible_effects_ = 0;  // in this segment
   ir::ThreadState state_at_segment_start_;
   bool is_thread_state_guarded_ = false;
+  bool is_segment_protected_ = false;
   ir::ValueId instruction_start_ = 0;
   bool has_instruction_acted_ = false;
 };

@@ -1,4 +1,5 @@
 // Decides how each call is traced.
+#include "guards/tensors.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
 
@@ -40,6 +41,8 @@ Outcome apply_rule(Tracer& t, const Rule& rule, Value callee, const Arguments& a
       if (const Value result = fold(t, callee, arguments)) return result;
       throw Decline{"its arguments are not plain values"};
     case Kind::kHarmless:
+      if (arguments.size() > 0 && guards::is_tensor(arguments[0].object))
+        expect_no_interception(t, arguments[0]);
       return residual(Reach::kNothing, "its result is only known at run time");
     case Kind::kSetting:
       return residual(Reach::kSettings, "it changes the thread's settings");

@@ -157,8 +157,17 @@ Outcome set_through_descriptor(Tracer& t, Value descriptor, Value instance, Valu
 }
 
 Value class_attribute(Tracer& t, PyTypeObject* type, PyObject* name) {
-  PyObject* found = t.values.look_up(type, name);
-  return found == nullptr ? Value{} : t.values.class_attribute(found);
+  PyObject* found = _PyType_Lookup(type, name);
+  if (found != nullptr && can_vary(found) && !is_immutable(type) &&
+      t.values.has_varied({}, std::hash<std::string>{}(type->tp_name + ("." + utf8(name))),
+                          found)) {
+    const Value value =
+        t.values.query(t.values.known("natives.class_attribute"),
+                       {t.values.class_attribute(as_object(type)), t.values.constant(name)});
+    t.values.mark_varying(value);
+    return value;
+  }
+  return t.values.look_up(type, name) == nullptr ? Value{} : t.values.class_attribute(found);
 }
 
 PyObject* find_special(Tracer& t, Value object, const char* name) {

@@ -16,8 +16,17 @@ void expect_own_method(Value callee, Value table) {
   }
 }
 
+// A key that is new on most calls is better left to the dict itself.
+void expect_steady_key(Tracer& t, const Arguments& a) {
+  if (!PyUnicode_CheckExact(a[1].object)) return;
+  if ((t.values.is_varying(a[1]) && !t.values.is_fresh(a[0])) || t.values.has_many_values(a[1])) {
+    throw Decline{"its key varies"};
+  }
+}
+
 Outcome model_getitem(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2);
+  expect_steady_key(t, a);
   if (const Value value = t.heap.find(a[0], a[1])) return value;
   if (find_special(t, a[0], "__missing__")) return call_special(t, a[0], "__missing__", {a[1]});
   raise_new(t, PyExc_KeyError, {a[1]});
@@ -25,17 +34,20 @@ Outcome model_getitem(Tracer& t, Value /*callee*/, const Arguments& a) {
 
 Outcome model_get(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2, 3);
+  expect_steady_key(t, a);
   if (const Value value = t.heap.find(a[0], a[1])) return value;
   return a.size() == 3 ? a[2] : t.values.none();
 }
 
 Outcome model_contains(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2);
+  expect_steady_key(t, a);
   return t.values.boolean(static_cast<bool>(t.heap.find(a[0], a[1])));
 }
 
 Outcome model_setitem(Tracer& t, Value callee, const Arguments& a) {
   a.expect(3);
+  expect_steady_key(t, a);
   expect_own_method(callee, a[0]);
   t.heap.insert(a[0], a[1], a[2]);
   return t.values.none();
@@ -43,6 +55,7 @@ Outcome model_setitem(Tracer& t, Value callee, const Arguments& a) {
 
 Outcome model_add(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2);
+  expect_steady_key(t, a);
   t.heap.insert(a[0], a[1], a[1]);
   return t.values.none();
 }
@@ -65,6 +78,7 @@ Outcome model_set_update(Tracer& t, Value callee, const Arguments& a) {
 
 Outcome model_remove(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2);
+  expect_steady_key(t, a);
   expect_own_method(callee, a[0]);
   if (!t.heap.find(a[0], a[1])) raise_new(t, PyExc_KeyError, {a[1]});
   t.heap.erase(a[0], a[1]);
@@ -73,6 +87,7 @@ Outcome model_remove(Tracer& t, Value callee, const Arguments& a) {
 
 Outcome model_pop(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2, 3);
+  expect_steady_key(t, a);
   expect_own_method(callee, a[0]);
   const Value value = t.heap.find(a[0], a[1]);
   if (!value && a.size() == 2) raise_new(t, PyExc_KeyError, {a[1]});

@@ -67,6 +67,12 @@ class CallReader {
   ObservedCall finish(c10::ArrayRef<c10::IValue> results, bool has_warned) {
     if (has_warned) observed_.obstacle = "it warns";
     const bool is_typed = is_aten_ && !depends_on_data();
+    const auto is_one_tensor = [](const c10::Argument& result) {
+      return result.type()->kind() == c10::TypeKind::TensorType && result.alias_info() == nullptr;
+    };
+    if (!is_aten_ && !std::ranges::all_of(schema_.returns(), is_one_tensor)) {
+      observed_.obstacle = "what it returns may differ in structure between calls";
+    }
     for (const c10::IValue& result : results) read_result(result, is_typed);
     for (const uint32_t written : call().writes) compare_after_write(written);
     classify();
@@ -103,7 +109,8 @@ class CallReader {
                           type->kind() == c10::TypeKind::FloatType;
     const bool may_vary =
         is_aten_ && (op_.hasTag(at::Tag::pointwise) || takes_varying_numbers(name_));
-    observed_.parameters.push_back({formal.name(), is_value && may_vary});
+    const bool is_position = call().name == "aten::select.int" && formal.name() == "index";
+    observed_.parameters.push_back({formal.name(), (is_value && may_vary) || is_position});
   }
 
   ir::Argument convert(const c10::IValue& value, bool is_written) {
@@ -145,6 +152,7 @@ class CallReader {
 
   [[nodiscard]] bool depends_on_data() const {
     const auto& types = observed_.operand_types;
+    if (observed_.call.name == "aten::repeat_interleave.self_int") return false;
     if (observed_.call.name == "aten::index.Tensor") {  // Only masks give a size of their own.
       return std::ranges::any_of(arguments_[1].toListRef(), [](const c10::IValue& index) {
         return index.isTensor() && index.toTensor().defined() &&
@@ -195,15 +203,13 @@ class CallReader {
       result.alias = {position, tensor.storage_offset() - operand.storage_offset(), is_same};
       if (is_same) break;
     }
-    if (is_typed || (result.alias && result.alias->is_same_tensor)) {
-      result.type = description->type;
-    } else {
-      result.alias.reset();
-    }
-    if (result.alias && !result.alias->is_same_tensor && argument("storage_offset") != nullptr &&
-        !argument("storage_offset")->isNone()) {
-      result = {};  // Its offset is counted from the storage, not from the operand.
-    }
+    const bool is_operand = result.alias && result.alias->is_same_tensor;
+    if (is_operand && !is_aten_) observed_.obstacle = "it returns its argument";
+    // Such an offset is counted from the storage, not from the operand.
+    const bool has_own_offset =
+        argument("storage_offset") != nullptr && !argument("storage_offset")->isNone();
+    result.type = description->type;
+    if (!is_operand && (!is_typed || has_own_offset)) observed_.leave_untyped(result);
   }
 
   void compare_after_write(uint32_t position) {
@@ -223,11 +229,14 @@ class CallReader {
         made.grad_enabled && std::ranges::any_of(types, &ir::TensorType::requires_grad);
     const bool is_silent = is_false("train") || is_false("dropout_p") || is_false("dropout") ||
                            (name_.ends_with("dropout") && is_false("p"));
-    made.is_opaque = builds_graph || guards::is_autocasting() || !is_aten_;
+    made.is_opaque = made.is_opaque || builds_graph || guards::is_autocasting() || !is_aten_;
     observed_.may_run_python = !is_aten_ || (builds_graph && guards::has_saved_tensor_hooks());
     // Python may draw random numbers too, and must never be run twice.
     made.is_random =
         (op_.hasTag(at::Tag::nondeterministic_seeded) && !is_silent) || observed_.may_run_python;
+    observed_.rarely_raises =
+        builds_graph || (types.size() > 1 && (!made.writes.empty() || name_.ends_with("fill")));
+    observed_.depends_on_backend = !op_.hasTag(at::Tag::pointwise);
     const bool is_arithmetic =
         divides(name_) ? std::ranges::none_of(types, is_integral) : op_.hasTag(at::Tag::pointwise);
     made.may_raise = !(is_arithmetic || is_total(name_)) || observed_.may_run_python ||

@@ -18,7 +18,7 @@ TensorId id_of_tensor(PyObject* tensor);
 struct ObservedCall {
   struct Parameter {
     std::string name;
-    bool takes_varying_number = false;  // without a change to the results' metadata
+    bool takes_varying_number = false;  // without a change to the results' sizes or dtypes
   };
 
   ir::Call call;
@@ -29,8 +29,17 @@ struct ObservedCall {
   PyRef number;                   // the result, if it is one
   PyRef literal;  // a private copy of data that the binding made outside any operator
   bool may_run_python = false;
+  bool rarely_raises =
+      false;  // on overlapping operands, a stale view, or a value that does not fit
+  bool depends_on_backend = false;
   bool changes_requires_grad = false;
   std::string obstacle;  // why the call cannot be repeated through the dispatcher, if it cannot
+
+  void leave_untyped(ir::Result& result) {
+    // The graph no longer knows that it is a view, so its operand has to be a real tensor.
+    call.is_opaque = call.is_opaque || result.alias.has_value();
+    result = {};
+  }
 };
 
 // Active on this thread while it lives.

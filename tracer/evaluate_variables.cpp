@@ -29,7 +29,9 @@ Value load_builtin(Tracer& t, PyObject* name) {
 Value load_global(Tracer& t, PyObject* name) {
   const Frame& frame = t.frames.top();
   if (fj_is_code_hidden(frame.code.object) != 0) {  // A stand-in's globals never change.
-    return t.values.constant(PyDict_GetItem(PyFunction_GET_GLOBALS(frame.function.object), name));
+    PyObject* global = PyDict_GetItem(PyFunction_GET_GLOBALS(frame.function.object), name);
+    return t.values.constant(global != nullptr ? global
+                                               : PyDict_GetItem(known_object("BUILTINS"), name));
   }
   const Value value =
       t.heap.find(namespace_of(t, cpython::kFunctionGlobals), t.values.constant(name));

@@ -262,8 +262,8 @@ bool run_stack_instruction(Tracer& t, const Instruction& instruction) {
 
 void deliver(Tracer& t, Value result) {
   Frame& frame = t.frames.top();
-  if (frame.continuation != kDiscard) t.frames.push(result);
-  if (frame.continuation != kRetry) frame.offset = instruction_of(frame).next;
+  if (ir::keeps_result(frame.continuation)) t.frames.push(result);
+  if (ir::moves_on(frame.continuation)) frame.offset = instruction_of(frame).next;
 }
 
 Value step(Tracer& t) {

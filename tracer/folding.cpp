@@ -30,7 +30,7 @@ PyRef freeze_nested(Tracer& t, Value value, int depth) {
   } else {
     parts = is_set ? t.heap.keys(value) : t.heap.items(value);
   }
-  const PyRef copies = PyRef::check(PyList_New(0));
+  PyRef copies = PyRef::check(PyList_New(0));
   bool is_immutable = true;
   for (const Value part : parts) {
     const PyRef frozen = freeze_nested(t, part, depth + 1);

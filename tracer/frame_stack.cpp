@@ -1,5 +1,6 @@
 #include "tracer/frame_stack.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "tracer/cpython/internals.h"
@@ -59,6 +60,12 @@ Value FrameStack::handled() const {
     if (frame.handled && frame.handled.object != Py_None) return frame.handled;
   }
   return {};
+}
+
+bool FrameStack::is_protected() const {
+  return std::ranges::any_of(frames_, [](const Frame& frame) {
+    return cpython::is_protected(frame.code.object, instruction_of(frame).position);
+  });
 }
 
 void FrameStack::show(cpython::ShadowStack& shadow, bool with_locals) const {

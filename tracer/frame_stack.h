@@ -55,6 +55,7 @@ class FrameStack {
 
   // Remembers the top frame, so that its next instruction can be restarted until it has an effect.
   void begin_instruction();
+  [[nodiscard]] const Frame& top_before_instruction() const { return top_before_instruction_; }
   [[nodiscard]] FrameSnapshot before_instruction() const;
   [[nodiscard]] FrameSnapshot waiting(ir::Resume resume, Value value = {}) const;
 
@@ -62,6 +63,8 @@ class FrameStack {
   [[nodiscard]] Site site() const;
   // The exception that an inlined frame is handling, if any.
   [[nodiscard]] Value handled() const;
+  // Whether an exception raised now would pass an `except`, `finally` or `with`.
+  [[nodiscard]] bool is_protected() const;
   void show(cpython::ShadowStack& shadow, bool with_locals) const;
 
  private:

@@ -1,5 +1,7 @@
 // Generators that the trace makes run in its own frames. The real object is kept up to date at each
 // suspension, so that it can escape at any time.
+#include <algorithm>
+
 #include "tracer/protocols.h"
 
 namespace framejit::tracer {
@@ -11,6 +13,10 @@ void save_frame(Tracer& t, Frame frame, bool has_started) {
   for (const Value slot : frame.slots) state.values.push_back(t.values.or_empty(slot));
   t.values.mutate(t.values.known("natives.suspend_generator"), state);
   const Value generator = frame.generator;
+  if (cpython::is_protected(frame.code.object, frame.offset) &&
+      std::ranges::count(t.finalizable, generator) == 0) {
+    t.finalizable.push_back(generator);
+  }
   t.heap.set_suspended_frame(generator, std::move(frame));
 }
 
@@ -77,8 +83,9 @@ Value create_generator(Tracer& t) {
 void suspend_generator(Tracer& t) { save_frame(t, t.frames.leave(), true); }
 
 void finish_generator(Tracer& t, const Frame& frame) {
-  if (frame.generator)
-    t.values.mutate(t.values.known("natives.finish_generator"), {frame.generator});
+  if (!frame.generator) return;
+  t.values.mutate(t.values.known("natives.finish_generator"), {frame.generator});
+  std::erase(t.finalizable, frame.generator);
 }
 
 void end_iteration(Tracer& t, Value returned) {

@@ -130,7 +130,7 @@ Value Heap::own_attribute(Value owner, Value name) {
     const Key key = make_key(name);
     PyObject* dict = fj_instance_dict(owner.object, 0);
     if ((dict == nullptr || PyDict_GetItem(dict, name.object) == nullptr) &&
-        !written_.contains({Place::Kind::kEntry, key.bucket})) {
+        !has_written_key(name)) {
       builder_.guard(Op::kGuardNoAttribute, 0, {owner, lookup_operand(key)});
       return {};
     }
@@ -208,6 +208,17 @@ Values Heap::items(Value sequence) {
   return all;
 }
 
+bool Heap::has_unsteady_size(Value list) {
+  return PyList_Check(list.object) && !contents_[list.id].items &&
+         builder_.has_varied(list, static_cast<uint64_t>(Op::kGuardSize),
+                             PyRef::check(PyLong_FromSsize_t(Py_SIZE(list.object))).get());
+}
+
+void Heap::prepare_query(Value list) {
+  settle_writes(list);
+  read(list, {Place::Kind::kList});
+}
+
 void Heap::append(Value list, Value item) {
   builder_.mutate(builder_.known("list.append"), {list, item});
   write(list, {Place::Kind::kList});
@@ -263,22 +274,16 @@ Frame* Heap::suspended_frame(Value generator) {
 }
 
 void Heap::set_suspended_frame(Value generator, std::optional<Frame> frame) {
-  const auto [contents, is_new] = contents_.try_emplace(generator.id);
-  if (is_new) generators_.push_back(generator);
-  contents->second.suspended_frame = std::move(frame);
+  contents_[generator.id].suspended_frame = std::move(frame);
 }
 
 bool Heap::is_finished(Value generator) {
   return builder_.is_fresh(generator) && fj_is_generator_finished(generator.object) != 0;
 }
 
-void Heap::keep_generators_that_clean_up() {
-  for (const Value generator : generators_) {
-    const Frame* frame = suspended_frame(generator);
-    if (frame != nullptr && cpython::is_protected(frame->code.object, frame->offset)) {
-      builder_.make_real(generator);
-    }
-  }
+bool Heap::needs_closing(Value generator) {
+  const Frame* frame = suspended_frame(generator);
+  return frame != nullptr && cpython::is_protected(frame->code.object, frame->offset);
 }
 
 // Such an iterator has to see the container change, so it must be there when that happens.

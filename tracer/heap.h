@@ -75,7 +75,11 @@ class Heap {
   Py_ssize_t size(Value sequence);
   Value item(Value sequence, Py_ssize_t index);
   Values items(Value sequence);
+  // Whether a shared list that has not been looked at had another size in an earlier recording.
+  bool has_unsteady_size(Value list);
   void append(Value list, Value item);
+  // Readies such a list for a query.
+  void prepare_query(Value list);
   void replace_items(Value list, Py_ssize_t start, Py_ssize_t stop, const Values& items);
 
   // Dicts and sets likewise. A set's values are its keys. Keys that need Python code are declined.
@@ -88,6 +92,10 @@ class Heap {
   void erase(Value table, Value key);
   void move_to_end(Value table, Value key, bool to_the_back);
   Values keys(Value table);
+  // Whether any shared dict has had a store under this key since unknown code last ran.
+  bool has_written_key(Value key) {
+    return written_.contains({Place::Kind::kEntry, make_key(key).bucket});
+  }
 
   // Of any of these containers. May be a run-time value, so that growth needs no new trace.
   Value length(Value container);
@@ -98,8 +106,8 @@ class Heap {
   Frame* suspended_frame(Value generator);
   void set_suspended_frame(Value generator, std::optional<Frame> frame);
   bool is_finished(Value generator);
-  // Generators left inside a `try` or `with` must exist, so that they are closed.
-  void keep_generators_that_clean_up();
+  // Whether it is suspended inside a `try` or `with`.
+  bool needs_closing(Value generator);
 
   // Call before unknown code runs.
   void release_iterators_over_shared_containers();
@@ -154,7 +162,6 @@ class Heap {
   std::unordered_map<ir::ValueId, Py_ssize_t> tuple_sizes_;
   std::map<Place, Values> written_;  // the shared objects written to since unknown code last ran
   Values iterators_;
-  Values generators_;
 };
 
 }  // namespace framejit::tracer

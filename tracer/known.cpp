@@ -32,10 +32,8 @@ bool is_listed(PyObject* object, const char* tuple) {
 }
 
 PyObject* intern(std::string_view name) {
-  PyObject* text =
-      PyRef::check(PyUnicode_FromStringAndSize(name.data(), std::ssize(name))).release();
-  PyUnicode_InternInPlace(&text);  // Interned strings are immortal.
-  return text;
+  // Interned strings are immortal.
+  return PyRef::check(PyUnicode_InternFromString(std::string(name).c_str())).get();
 }
 
 bool is_plain_type(PyTypeObject* type) { return is_listed(as_object(type), "PLAIN_TYPES"); }

@@ -23,6 +23,11 @@ bool is_plain(PyObject* object);
 // Or a tuple or slice of such.
 bool is_deeply_plain(PyObject* object);
 
+// Whether such a value can be left to vary in a trace.
+inline bool can_vary(PyObject* object) {
+  return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyUnicode_CheckExact(object);
+}
+
 inline bool is_immutable(PyTypeObject* type) {
   return PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) != 0;
 }

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "guards/tensors.h"
 #include "tracer/cpython/frames.h"
 #include "tracer/cpython/internals.h"
 #include "tracer/cpython/layout.h"
@@ -94,6 +95,13 @@ PyRef traceback_of(Arguments a) {
   return traceback ? traceback : none();
 }
 
+// (exception, the object whose finalizer raised it)
+PyRef report_unraisable(Arguments a) {
+  PyErr_SetRaisedException(Py_NewRef(a[0]));
+  PyErr_WriteUnraisable(a[1]);
+  return none();
+}
+
 PyRef hide(Arguments a) {
   fj_hide_code(a[0]);
   return none();
@@ -134,13 +142,16 @@ PyRef descriptor_of(Arguments a) {
   return matches ? PyRef::borrow(found) : none();
 }
 
+// (class, name): the attribute as the class holds it.
+PyRef class_attribute(Arguments a) {
+  if (PyObject* found = _PyType_Lookup(as_type(a[0]), a[1])) return PyRef::borrow(found);
+  PyErr_SetObject(PyExc_AttributeError, a[1]);
+  throw PythonError();
+}
+
 // (object, name): a special method, bound as an operator would find it.
 PyRef bind_special(Arguments a) {
-  const PyRef found = PyRef::borrow(_PyType_Lookup(Py_TYPE(a[0]), a[1]));
-  if (!found) {
-    PyErr_SetObject(PyExc_AttributeError, a[1]);
-    throw PythonError();
-  }
+  const PyRef found = class_attribute(std::array{as_object(Py_TYPE(a[0])), a[1]});
   const descrgetfunc bind = Py_TYPE(found.get())->tp_descr_get;
   return bind == nullptr ? found : PyRef::check(bind(found.get(), a[0], as_object(Py_TYPE(a[0]))));
 }
@@ -149,6 +160,10 @@ PyRef bind_special(Arguments a) {
 PyRef is_subtype(Arguments a) {
   const bool answer = PyType_Check(a[0]) && PyType_IsSubtype(as_type(a[0]), as_type(a[1])) != 0;
   return PyRef::check(PyBool_FromLong(static_cast<long>(answer)));
+}
+
+PyRef backend_settings(Arguments /*unused*/) {
+  return PyRef::check(PyLong_FromLongLong(guards::backend_settings()));
 }
 
 PyRef concatenate(Arguments a) {
@@ -187,6 +202,9 @@ PyObject* create_natives_module() {
       define<traceback_of>("traceback_of"),
       define<hide>("hide"),
       define<advance>("advance"),
+      define<report_unraisable>("report_unraisable"),
+      define<class_attribute>("class_attribute"),
+      define<backend_settings>("backend_settings"),
       define<take_count>("take_count"),
       define<keys_of>("keys_of"),
       define<descriptor_of>("descriptor_of"),

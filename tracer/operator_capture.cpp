@@ -43,7 +43,7 @@ int64_t element_count(const ir::TensorType& type) {
 }  // namespace
 
 OperatorCapture::OperatorCapture(Tracer& t, const Values& tensors, std::vector<ObservedCall>& calls)
-    : t_(t), calls_(calls) {
+    : t_(t), calls_(calls), arguments_(tensors) {
   for (const Value tensor : tensors) tensors_[id_of_tensor(tensor.object)] = tensor;
 }
 
@@ -108,7 +108,10 @@ bool OperatorCapture::pass_number(const Arguments& arguments, size_t index) {
   const size_t operand = observed.operands.size() + (known - numbers_.begin());
   if (known == numbers_.end()) numbers_.push_back(number);
   observed.call.arguments[position] = {ir::Operand{static_cast<uint32_t>(operand)}};
-  observed.call.may_raise = true;  // It may not fit the dtype.
+  observed.call.may_raise = true;  // It may not fit the dtype, or be out of range.
+  for (ir::Result& result : observed.call.results) {
+    if (result.alias && !result.alias->is_same_tensor) observed.leave_untyped(result);
+  }
   return true;
 }
 
@@ -124,10 +127,26 @@ bool OperatorCapture::writes_outside_part(const ObservedCall& observed) const {
   });
 }
 
+// Once a part has done what cannot be done again, a failure cannot go back to its snapshot.
+bool OperatorCapture::needs_checkpoint() const {
+  if (any_call([](const ObservedCall& observed) { return observed.call.may_raise; })) return true;
+  // Cutting the graph for an unlikely error pays only if the program could tell where it was
+  // raised.
+  return any_call(&ObservedCall::rarely_raises) &&
+         (t_.part.is_protected_at_start || t_.frames.is_protected() ||
+          t_.part.effects_at_start != t_.values.visible_effects());
+}
+
 Value OperatorCapture::commit(PyObject* result) {
-  const auto any_call = [&](auto predicate) { return std::ranges::any_of(calls_, predicate); };
+  if (any_call(&ObservedCall::depends_on_backend)) {
+    t_.values.specialize(t_.values.query(t_.values.known("natives.backend_settings"), {}));
+  }
   GraphPart& part = t_.part;
-  if (part.segment != t_.values.segment()) part = {t_.values.segment()};
+  const auto follow_segment = [&] {
+    if (part.segment == t_.values.segment()) return;
+    part = {t_.values.segment(), 0, t_.values.is_segment_protected()};
+  };
+  follow_segment();
   const auto is_irreversible = [&](const ObservedCall& observed) {
     return observed.call.is_random || writes_outside_part(observed);
   };
@@ -137,12 +156,10 @@ Value OperatorCapture::commit(PyObject* result) {
   });
   if (is_barrier) {
     t_.values.flush();
-    part = {t_.values.segment()};
-  } else if (any_call([](const ObservedCall& observed) { return observed.call.may_raise; }) &&
-             (part.is_committed || any_call(is_irreversible))) {
-    // Going back to the last snapshot would no longer be an option when this one fails.
+    follow_segment();
+  } else if ((part.is_committed || any_call(is_irreversible)) && needs_checkpoint()) {
     t_.values.emit(Op::kCheckpoint, t_.values.add_snapshot(t_.frames.before_instruction()), {});
-    part = {t_.values.segment()};
+    part = {t_.values.segment(), t_.values.visible_effects(), t_.frames.is_protected()};
   }
   part.is_committed = part.is_committed || any_call(is_irreversible);
   ends_segment_ = is_barrier || any_call(has_untyped_result);
@@ -152,7 +169,7 @@ Value OperatorCapture::commit(PyObject* result) {
   const Value value = define_result(result);
   if (ends_segment_) {
     if (is_barrier) {
-      for (const auto& [id, tensor] : tensors_) t_.values.escape(tensor);
+      for (const Value tensor : arguments_) t_.values.escape(tensor);
     }
     end_segment_at_call(t_, is_barrier ? Reach::kAnything : Reach::kNothing);
     resume_after_call(t_, ir::Resume::kDeliver, value);
@@ -186,6 +203,7 @@ void OperatorCapture::emit(ObservedCall& observed) {
       continue;
     }
     tensors_[observed.results[index]] = {id};
+    is_linked_to_arguments_ = is_linked_to_arguments_ || result.alias || observed.call.is_opaque;
     if (!result.alias || t_.part.own_memory.contains(operands[result.alias->operand].id)) {
       t_.part.own_memory.insert(id);
     }
@@ -202,7 +220,11 @@ Value OperatorCapture::define_result(PyObject* result) {
     // Any operator that is not ATen's might hand back a tensor that the trace knows by another
     // name.
     const bool is_new = !calls_.back().may_run_python;
-    return tensor = t_.values.define_late(tensor.id, PyRef::borrow(result), is_new);
+    tensor = t_.values.define_late(tensor.id, PyRef::borrow(result), is_new);
+    if (is_linked_to_arguments_) {
+      for (const Value argument : arguments_) t_.values.add_held(tensor, argument);
+    }
+    return tensor;
   }
   Values items;
   for (PyObject* item : items_of(result)) items.push_back(define_result(item));

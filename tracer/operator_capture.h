@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -25,6 +27,11 @@ class OperatorCapture {
   Value commit(PyObject* result);
 
  private:
+  template <class Predicate>
+  [[nodiscard]] bool any_call(Predicate predicate) const {
+    return std::ranges::any_of(calls_, std::identity{}, predicate);
+  }
+  [[nodiscard]] bool needs_checkpoint() const;
   [[nodiscard]] bool is_accounted_for(PyObject* result) const;
   [[nodiscard]] bool writes_outside_part(const ObservedCall& observed) const;
   void emit(ObservedCall& observed);
@@ -32,10 +39,12 @@ class OperatorCapture {
 
   Tracer& t_;
   std::vector<ObservedCall>& calls_;
+  Values arguments_;
   std::unordered_map<TensorId, Value> tensors_;  // results have no object until they are returned
   Values numbers_;                               // further operands of the only call
   ir::ValueId number_result_ = ir::kNoValue;
   bool ends_segment_ = false;
+  bool is_linked_to_arguments_ = false;  // through `_base` or `grad_fn`
 };
 
 }  // namespace framejit::tracer

@@ -65,6 +65,8 @@ Outcome next_item(Tracer& t, Value iterator);
 
 // tensor_calls.cpp
 Outcome call_torch(Tracer& t, Kind kind, Value callee, const Arguments& arguments);
+// Declines if using the tensor could run Python.
+void expect_no_interception(Tracer& t, Value tensor);
 Outcome get_tensor_property(Tracer& t, Value descriptor, Value tensor);
 
 inline bool is_list_or_tuple(Value value) {

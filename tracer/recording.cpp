@@ -66,15 +66,25 @@ class Recorder {
       if (const Value result = step(t_)) {
         finish(ir::Op::kReturn, 0, {result});
         outcome_.rest = to_live({{}, ir::Resume::kDeliver, result});
+      } else {
+        finalize_dropped_objects(t_);
       }
     } catch (const Raised& raised) {
       t_.values.note_action();
-      if (!unwind(t_, raised)) outcome_.rest = to_live({{}, ir::Resume::kThrow, raised.exception});
+      if (unwind(t_, raised)) return finalize_dropped_objects(t_);
+      // An error from a residual call or an operator is mostly down to this one call's data.
+      const auto& instructions = t_.values.recording().trace.instructions;
+      if (std::ranges::count(instructions, ir::Op::kCallRaising, &ir::Instruction::op) == 0) {
+        finish(ir::Op::kRaise, 0, {raised.exception});
+      }
+      outcome_.rest = to_live({{}, ir::Resume::kThrow, raised.exception});
     }
   }
 
   void finish(ir::Op op, int64_t immediate, const Values& operands) {
-    t_.heap.keep_generators_that_clean_up();
+    for (const Value object : t_.finalizable) {  // A generator has to exist to be closed.
+      if (t_.heap.needs_closing(object)) t_.values.make_real(object);
+    }
     t_.values.close_segment();
     t_.values.emit(op, immediate, operands);
     outcome_.is_complete = true;

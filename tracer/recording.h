@@ -25,11 +25,13 @@ class ValueHistory {
  public:
   // Notes the value, and says whether this source has ever had another.
   bool has_varied(Source source, PyObject* value);
+  // Likewise, for more values than are worth a trace each.
+  bool has_many_values(Source source, PyObject* value);
   void mark_varied(Source source) { seen_[source].has_varied = true; }
 
  private:
   struct Seen {
-    PyRef first;
+    std::vector<PyRef> values;  // the first few
     bool has_varied = false;
   };
   std::unordered_map<Source, Seen> seen_;
@@ -74,7 +76,7 @@ struct RecordingOptions {
 // How far the recorded call got. What remains of it is for CPython to run.
 struct Recorded {
   Recording recording;
-  bool is_complete = false;    // False if the call raised, or the tracer failed: keep no trace.
+  bool is_complete = false;    // If not, keep no trace.
   std::string fault;           // the tracer's own failure, if any
   cpython::LiveSnapshot rest;  // has no frames if the call returned or raised
 };

@@ -1,7 +1,18 @@
+#include <string_view>
+
 #include "tracer/dispatch_observer.h"
 #include "tracer/tracer.h"
 
 namespace framejit::tracer {
+
+namespace {
+
+// Torch's guard objects restore the thread's state in their C++ destructors.
+bool acts_when_it_dies(const PyTypeObject* type) {
+  return type->tp_finalize != nullptr || std::string_view(type->tp_name).starts_with("torch._C._");
+}
+
+}  // namespace
 
 Value run_residual(Tracer& t, const ResidualCall& residual) {
   PyRef result;
@@ -41,8 +52,10 @@ Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result) {
   t.values.recording().residual_notes[id] = {label_of(residual.callee.object), residual.reason};
   const Value value = t.values.define_call_result(id, std::move(result));
   resume_after_call(t, has_raised ? ir::Resume::kThrow : ir::Resume::kDeliver, value);
-  if (has_raised) throw Raised{t.values.canonical(value)};
-  return t.values.canonical(value);
+  const Value known = t.values.canonical(value);
+  if (has_raised) throw Raised{known};
+  if (known == value && acts_when_it_dies(value.type())) t.finalizable.push_back(value);
+  return known;
 }
 
 void end_segment_at_call(Tracer& t, Reach reach) {

@@ -46,8 +46,14 @@ Value new_like(Tracer& t, Value sequence, const Values& items) {
   return PyList_Check(sequence.object) ? t.heap.new_list(items) : t.heap.new_tuple(items);
 }
 
-Outcome model_getitem(Tracer& t, Value /*callee*/, const Arguments& a) {
+Outcome model_getitem(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2);
+  if (PyLong_CheckExact(a[1].object) && !t.values.is_fresh(a[0]) &&
+      (t.heap.has_unsteady_size(a[0]) || t.values.has_many_values(a[1]))) {
+    t.values.guard_type(a[1]);
+    t.heap.prepare_query(a[0]);
+    return t.values.query(callee, a, Builder::Reuse::kNever);
+  }
   if (!PySlice_Check(a[1].object)) {
     if (const auto position = position_in(t, a[0], a[1])) return t.heap.item(a[0], *position);
     raise_new(t, PyExc_IndexError,
@@ -113,6 +119,7 @@ Outcome model_insert(Tracer& t, Value /*callee*/, const Arguments& a) {
 
 Outcome model_pop(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(1, 2);
+  if (t.heap.has_unsteady_size(a[0])) throw Decline{"the list's size varies"};
   const Py_ssize_t position =
       existing_position(t, a[0], a.size() == 2 ? a[1] : t.values.integer(-1));
   const Value item = t.heap.item(a[0], position);

@@ -33,10 +33,20 @@ struct TorchArguments {
     return PyLong_CheckExact(value.object) || PyFloat_CheckExact(value.object);
   }
 
+  static bool is_numpy_scalar(Value value) {
+    const std::string_view name = value.type()->tp_name;
+    return name == "numpy.float64" || name.starts_with("numpy.int");
+  }
+
   void add(Tracer& t, Value value, int depth) {
     if (is_number(value) && t.values.keep_varying(value)) return nested_varying.push_back(value);
     if (is_plain(value.object)) return t.values.specialize(value);
-    if (is_listed(value.object, "bool, int, float")) return t.values.guard_identity(value);
+    if (is_listed(value.object, "bool, int, float") ||
+        (is_enum_member(value.object) && PyLong_Check(value.object))) {
+      return t.values.guard_identity(value);
+    }
+    if (is_numpy_scalar(value) && !t.values.has_many_values(value))
+      return t.values.specialize(value);
     t.values.guard_type(value);
     if (guards::is_tensor(value.object)) return tensors.push_back(value);
     if (PySlice_Check(value.object)) {
@@ -69,22 +79,30 @@ bool overrides_torch_functions(Tracer& t, Value tensor) {
                    "torch._C._disabled_torch_function_impl");
 }
 
-// Whether a subclass's `__torch_function__` would be given the callee itself as its `func`.
-bool is_public_name(Value callee) {
-  if (PyCFunction_Check(callee.object)) return Rules::instance().find(callee.object) != nullptr;
-  if (!Py_IS_TYPE(callee.object, &PyMethodDescr_Type)) return false;
+// What a subclass's `__torch_function__` is given as `func`; nothing if that is not known.
+Value public_function(Tracer& t, Value callee) {
+  if (PyCFunction_Check(callee.object))
+    return Rules::instance().find(callee.object) != nullptr ? callee : Value{};
+  if (!Py_IS_TYPE(callee.object, &PyMethodDescr_Type) &&
+      !Py_IS_TYPE(callee.object, &PyWrapperDescr_Type))
+    return {};
   PyObject* name = PyDescr_NAME(callee.object);
-  return !utf8(name).starts_with("__") &&
-         _PyType_Lookup(as_type(known_object("torch.Tensor")), name) == callee.object;
+  if (utf8(name).starts_with("__")) name = PyDict_GetItem(known_object("OPERATOR_METHODS"), name);
+  PyTypeObject* tensor_class = t.values.guard_class(t.values.known("torch.Tensor"));
+  return name == nullptr ? Value{} : class_attribute(t, tensor_class, name);
 }
 
-Outcome call_override(Tracer& t, Value callee, const Arguments& arguments,
+Outcome call_override(Tracer& t, Kind kind, Value callee, const Arguments& arguments,
                       const Values& overriding) {
   const auto has_other_class = [&](Value tensor) { return tensor.type() != overriding[0].type(); };
-  if (!is_public_name(callee) || std::ranges::any_of(overriding, has_other_class)) {
+  // Torch does not consult a tensor that is passed as a factory's data.
+  const bool is_consulted = (kind == Kind::kTensorOperation || kind == Kind::kTensorMetadata) &&
+                            arguments.positional() > 0 && guards::is_tensor(arguments[0].object);
+  const Value function = public_function(t, callee);
+  if (!is_consulted || !function || std::ranges::any_of(overriding, has_other_class)) {
     throw Decline{"a tensor subclass overrides it"};
   }
-  return stand_in(t, "standins.torch_function", arguments.after({callee, overriding[0]}));
+  return stand_in(t, "standins.torch_function", arguments.after({function, overriding[0]}));
 }
 
 Outcome run_and_capture(Tracer& t, Kind kind, Value callee, const Arguments& arguments,
@@ -118,6 +136,10 @@ Outcome run_and_capture(Tracer& t, Kind kind, Value callee, const Arguments& arg
         std::ranges::any_of(unmatched, [](Value number) { return PyFloat_Check(number.object); })) {
       residual.reason = "it is passed a float that varies";
     }
+    const auto has_many_values = [&](Value number) { return t.values.has_many_values(number); };
+    if (residual.reason.empty() && std::ranges::count_if(unmatched, has_many_values) > 0) {
+      residual.reason = "it is passed an int that has had many values";
+    }
     if (residual.reason.empty()) {
       for (const Value number : unmatched) t.values.specialize(number);
       return capture.commit(result.get());
@@ -125,6 +147,39 @@ Outcome run_and_capture(Tracer& t, Kind kind, Value callee, const Arguments& arg
   }
   t.values.recording().missed_ops += observer->count();
   return record_residual(t, residual, std::move(result));
+}
+
+// The dimension that the first varying int of a basic index selects in, and its place in the index.
+std::optional<std::pair<Py_ssize_t, Py_ssize_t>> find_varying_index(Tracer& t,
+                                                                    const Values& index) {
+  const auto is_basic = [](Value part) {
+    return PyLong_CheckExact(part.object) || PySlice_Check(part.object);
+  };
+  const bool counts_from_end = !index.empty() && index[0].object == Py_Ellipsis;
+  if (!std::all_of(index.begin() + (counts_from_end ? 1 : 0), index.end(), is_basic))
+    return std::nullopt;
+  for (Py_ssize_t place = 0; place < std::ssize(index); ++place) {
+    if (!PyLong_CheckExact(index[place].object) || !t.values.keep_varying(index[place])) continue;
+    for (const Value part : index) t.values.guard_type(part);
+    return std::pair{counts_from_end ? place - std::ssize(index) : place, place};
+  }
+  return std::nullopt;
+}
+
+// `x[i]` and `x[i] = y` become a `select`, which takes `i` at run time.
+Outcome model_subscript(Tracer& t, Value callee, const Arguments& a) {
+  if (a.size() > 1 && guards::is_exact_tensor(a[0].object)) {
+    const Values index =
+        t.values.guard_type(a[1]) == &PyTuple_Type ? t.heap.items(a[1]) : Values{a[1]};
+    if (const auto found = find_varying_index(t, index)) {
+      Values rest = index;
+      rest.erase(rest.begin() + found->second);
+      return stand_in(t, "standins.subscript_by_select",
+                      a.after({callee, t.values.integer(found->first), index[found->second],
+                               t.heap.new_tuple(rest)}));
+    }
+  }
+  return call_torch(t, Kind::kTensorOperation, callee, a);
 }
 
 Outcome model_has_torch_function(Tracer& t, Value callee, const Arguments& a) {
@@ -169,7 +224,7 @@ Outcome call_torch(Tracer& t, Kind kind, Value callee, const Arguments& argument
   const TorchArguments scanned(t, arguments);
   Values overriding = scanned.tensors;
   std::erase_if(overriding, [&](Value tensor) { return !overrides_torch_functions(t, tensor); });
-  if (!overriding.empty()) return call_override(t, callee, arguments, overriding);
+  if (!overriding.empty()) return call_override(t, kind, callee, arguments, overriding);
 
   if (kind == Kind::kTensorLiteral) {
     const size_t own = PyCFunction_Check(callee.object) ? 0 : 1;
@@ -191,16 +246,20 @@ Outcome call_torch(Tracer& t, Kind kind, Value callee, const Arguments& argument
   return run_residual(t, {callee, arguments, Reach::kNothing, "it raises"});
 }
 
+void expect_no_interception(Tracer& t, Value tensor) {
+  t.values.guard_thread_state();
+  if (!guards::operators_are_plain() || overrides_torch_functions(t, tensor)) {
+    throw Decline{"a mode or subclass may intercept it"};
+  }
+}
+
 Outcome get_tensor_property(Tracer& t, Value descriptor, Value tensor) {
   const Value getter =
       t.values.constant(PyRef::check(PyObject_GetAttr(descriptor.object, intern("__get__"))));
   const Rule* rule = Rules::instance().find(descriptor.object);
   if (rule != nullptr && rule->kind != Kind::kQuery)
     return call_torch(t, rule->kind, getter, {tensor});
-  t.values.guard_thread_state();
-  if (!guards::operators_are_plain() || overrides_torch_functions(t, tensor)) {
-    throw Decline{"a mode or subclass may intercept it"};
-  }
+  expect_no_interception(t, tensor);
   if (rule != nullptr && !t.values.is_fresh(tensor) && guards::is_leaf(tensor.object)) {
     return t.values.query(getter, {tensor}, Builder::Reuse::kNever);
   }
@@ -209,6 +268,7 @@ Outcome get_tensor_property(Tracer& t, Value descriptor, Value tensor) {
 }
 
 void add_tensor_models(Rules& rules) {
+  rules.add("torch._C.TensorBase.__getitem__, torch._C.TensorBase.__setitem__", model_subscript);
   rules.add("HAS_TORCH_FUNCTION", model_has_torch_function);
   rules.add("torch._C._set_grad_enabled", model_set_grad_enabled);
 }

@@ -25,6 +25,8 @@ enum class Reach : uint8_t {
 // The part of the segment's tensor graph since the last checkpoint.
 struct GraphPart {
   uint32_t segment = 0;
+  int64_t effects_at_start = 0;
+  bool is_protected_at_start = false;
   bool is_committed = false;                   // it has done what cannot be done again
   std::unordered_set<ir::ValueId> own_memory;  // tensors whose storage it allocated
 };
@@ -40,6 +42,7 @@ struct Tracer {
   std::unordered_set<ir::ValueId> guarded_tensors;
   int64_t bytes_since_release = 0;
   int call_depth = 0;
+  Values finalizable;  // objects whose death runs code
 };
 
 // Any call. Whatever is not modelled becomes a residual call. Throws Raised or GiveUp.
@@ -68,5 +71,8 @@ Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result);
 // Ends the segment, forgetting what the call could change, and then starts the next one.
 void end_segment_at_call(Tracer& t, Reach reach);
 void resume_after_call(Tracer& t, ir::Resume resume, Value value);
+
+// Call after an instruction. A file or generator that it dropped is closed now, as in CPython.
+void finalize_dropped_objects(Tracer& t);
 
 }  // namespace framejit::tracer

@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from benchmarks.geometric import restore_jit_script
 from benchmarks.steps import (
     Device,
     Jit,
@@ -189,14 +188,12 @@ def workload_llama_generate(jit: Jit, device: Device) -> Step:
 
 
 def workload_gcn(jit: Jit, device: Device) -> Step:
-    restore_jit_script()
     from torch_geometric.nn import GCN
 
     return _label_nodes(jit, GCN(128, pick(device, 64, 256), 3, 40), device)
 
 
 def workload_gat(jit: Jit, device: Device) -> Step:
-    restore_jit_script()
     from torch_geometric.nn import GAT
 
     return _label_nodes(jit, GAT(128, pick(device, 64, 256), 2, 16, heads=4), device)

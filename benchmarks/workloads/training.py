@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from benchmarks.geometric import restore_jit_script
 from benchmarks.steps import Device, Inputs, Jit, Step, pick, randint, random_edges, training
 
 
@@ -92,7 +91,6 @@ def workload_resnet18(jit: Jit, device: Device) -> Step:
 
 
 def workload_graphsage_varying_size(jit: Jit, device: Device) -> Step:
-    restore_jit_script()
     from torch_geometric.nn import GraphSAGE
 
     def make(nodes: int, degree: int) -> tuple[Tensor, ...]:

@@ -25,6 +25,8 @@ class Description(TypedDict):
     traces: list[TraceDescription]
     fallbacks: list[tuple[str, str, int]]  # where, reason, count
 
+_natives: Any  # see tracer/natives.h
+
 class TraceError(RuntimeError):
     """Under `fullgraph=True`, the recorder had to give a frame up."""
 

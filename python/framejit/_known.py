@@ -6,7 +6,6 @@ C++ evaluates expressions in this module's namespace, which is why it imports mo
 # ruff: noqa: F401
 from __future__ import annotations
 
-import _abc
 import builtins
 import collections
 import contextvars
@@ -30,9 +29,9 @@ from typing import Any
 
 import torch
 
-from . import _standins as standins
-from ._C import Compiled, Disabled
-from ._C import _natives as natives
+from framejit._C import Compiled, Disabled
+from framejit._C import _natives as natives
+from framejit._standins import standins
 
 
 class Kind(enum.IntEnum):
@@ -52,6 +51,10 @@ class Kind(enum.IntEnum):
     TENSOR_METADATA = 13  # follows from a guarded tensor's dtype, device, sizes and strides
 
 
+def _words(text: str) -> list[str]:
+    return text.split()
+
+
 def _members(owner: Any, names: str) -> tuple[Any, ...]:
     return tuple(getattr(owner, name) for name in names.split())
 
@@ -63,11 +66,14 @@ def _own(classes: Iterable[type], names: str) -> tuple[Any, ...]:
 
 def _subclasses(cls: type) -> Iterator[type]:
     yield cls
-    for subclass in cls.__subclasses__():
+    subclasses: list[type] = cls.__subclasses__()
+    for subclass in subclasses:
         if subclass.__module__ == "builtins":
             yield from _subclasses(subclass)
 
 
+BUILTINS = dict(vars(builtins))
+_abc = sys.modules["_abc"]
 _C: Any = torch._C
 _TensorBase = _C.TensorBase
 _functions = _C._VariableFunctions
@@ -100,6 +106,17 @@ TYPE_CALL = vars(type)["__call__"]
 OBJECT_CLASS = vars(object)["__class__"]
 OBJECT_ORDERING = _own([object], "__lt__ __le__ __gt__ __ge__")
 TUPLE_GETTER = type(vars(collections.namedtuple("Single", "field"))["field"])
+# The method that `__torch_function__` is told of for each operator.
+OPERATOR_METHODS = {
+    f"__{special}__": sys.intern(method)
+    for special, method in (
+        pair.split(":")
+        for pair in _words(
+            "add:add radd:add iadd:add_ sub:sub isub:sub_ mul:mul rmul:mul imul:mul_ truediv:div"
+            " matmul:matmul lt:lt le:le gt:gt ge:ge getitem:__getitem__"
+        )
+    )
+}
 TENSOR_HASH = torch.Tensor.__hash__
 HAS_TORCH_FUNCTION = _members(
     _C, "_has_torch_function _has_torch_function_unary _has_torch_function_variadic"
@@ -116,10 +133,11 @@ SEARCHES = {
     "index": standins.sequence_index,
 }
 
-_views = [type(view()) for d in ({}, OrderedDict()) for view in (d.keys, d.values, d.items)]
-_samples: list[Any] = [[], (), "", "é", b"", range(1), set(), OrderedDict(), {}]
-SIMPLE_ITERATOR_TYPES = (
-    *(type(iter(sample)) for sample in [*_samples, {}.values(), {}.items()]),
+_dicts: list[Any] = [{}, OrderedDict()]
+_views = [type(view()) for d in _dicts for view in (d.keys, d.values, d.items)]
+_samples: list[Any] = [[], (), "", "é", b"", range(1), set(), *_dicts, {}.values(), {}.items()]
+SIMPLE_ITERATOR_TYPES: tuple[type, ...] = (
+    *(type(iter(sample)) for sample in _samples),
     *(type(reversed([])), itertools.count, itertools.repeat),
 )
 _iterators = [*SIMPLE_ITERATOR_TYPES, reversed, zip, map, filter, enumerate]
@@ -138,7 +156,7 @@ def _operators() -> Iterator[tuple[Any, tuple[str, str, str, str | None]]]:
     """Each function with its symbol, method, reflected method and in-place method."""
     arithmetic = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
     for name, symbol in zip(
-        arithmetic.split(), "+ - * @ / // % ** << >> & | ^".split(), strict=True
+        arithmetic.split(), _words("+ - * @ / // % ** << >> & | ^"), strict=True
     ):
         plain, reflected, in_place = (f"__{prefix}{name}__" for prefix in ("", "r", "i"))
         shown = "** or pow()" if name == "pow" else symbol
@@ -193,8 +211,8 @@ _TENSOR_QUESTIONS = "is_complex is_conj is_floating_point is_inference is_neg is
 def _bindings() -> Iterator[Any]:
     for owner in (_functions, _C._nn, _C._linalg, _C._special, _C._fft):
         yield from (getattr(owner, name) for name in dir(owner) if not name.endswith("__"))
-    for name, member in vars(_TensorBase).items():
-        if isinstance(member, types.MethodDescriptorType) or name in ("__getitem__", "__setitem__"):
+    for member in vars(_TensorBase).values():
+        if isinstance(member, types.MethodDescriptorType):
             yield member
 
 
@@ -211,13 +229,14 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
         _members(
             _TensorBase,
             "device dim dtype element_size get_device is_contiguous is_cpu is_cuda is_meta"
-            " is_mkldnn is_mps is_nested is_quantized is_sparse is_sparse_csr is_xla is_xpu itemsize"
-            " layout nbytes ndim ndimension nelement requires_grad shape size stride __len__",
+            " is_mkldnn is_mps is_nested is_quantized is_sparse is_sparse_csr is_xla is_xpu"
+            " itemsize layout nbytes ndim ndimension nelement requires_grad shape size stride"
+            " __len__",
         ),
     ),
     (Kind.QUERY, _members(_TensorBase, "data grad")),
     (Kind.HARMLESS, _members(_TensorBase, "data_ptr numpy storage_offset tolist untyped_storage")),
-    (Kind.OPAQUE, [_functions.range, standins.import_from_in_cpython]),
+    (Kind.OPAQUE, [_functions.range, standins.call_in_cpython, standins.import_from_in_cpython]),
     (Kind.OPAQUE, [torch.Tensor.__repr__, torch.Tensor.__format__, torch.Tensor.backward]),
     (Kind.OPAQUE, [torch.autograd.backward, torch.autograd.grad, logging.Logger._log]),
     (Kind.OPAQUE, (f for f in vars(random.Random).values() if isinstance(f, types.FunctionType))),
@@ -229,7 +248,7 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
     (Kind.PURE, [natives.concatenate, standins.add_floats, standins.sorting_order, frozenset]),
     (
         Kind.PURE,
-        [torch.device, torch.finfo, torch.iinfo, *_members(torch, "can_cast promote_types")],
+        [torch.device, torch.iinfo, *_members(torch, "can_cast promote_types")],
     ),
     (Kind.PURE, _own([torch.Size], "__add__ __radd__ __getitem__ __mul__ __rmul__ numel")),
     (Kind.PURE, _own([list, tuple], "__lt__ __le__ __gt__ __ge__")),
@@ -240,12 +259,12 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
         Kind.QUERY,
         (
             getattr(_C, name)
-            for name in (
+            for name in _words(
                 "_accelerator_getAccelerator _cuda_getDeviceCount _cuda_isCurrentStreamCapturing"
                 " _get_cudnn_enabled _get_deterministic_algorithms _get_mkldnn_enabled"
                 " _get_privateuse1_backend_name _is_autocast_available _get_tracing_state"
                 " get_autocast_dtype is_autocast_cache_enabled"
-            ).split()
+            )
             if hasattr(_C, name)  # CPU-only builds lack some.
         ),
     ),
@@ -268,6 +287,8 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
     ),
     (Kind.HARMLESS, [sys.exc_info, sys.exception, time.perf_counter, time.time]),
     (Kind.HARMLESS, _members(random.Random, "random getrandbits")),
+    (Kind.THREAD_CONSTANT, [torch.finfo]),
+    (Kind.OPAQUE, _members(torch.device, "__enter__ __exit__")),
     (Kind.SHOWS_LOCALS, [sys._getframe]),
     (Kind.NEEDS_FRAME, [locals, eval, exec, breakpoint, sys.settrace]),
 ]

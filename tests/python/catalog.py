@@ -20,7 +20,16 @@ def cases_in(*groups):
 
 
 CASES = _collect("cases", "case_")
-CAPTURED_CASES = cases_in("attributes", "guards", "numerics", "aliasing")
+CAPTURED_CASES = cases_in(
+    "attributes",
+    "guards",
+    "numerics",
+    "aliasing",
+    "late_errors",
+    "lifetimes",
+    "torch_state",
+    "varying",
+)
 SCENARIOS = {
     **{name: as_scenario(program) for name, program in _collect("programs", "program_").items()},
     **_collect("programs", "scenario_"),

@@ -40,12 +40,12 @@ class GuardSampler:
         self._random = random.Random(seed)
         self._every = every
 
-    def sweep(self, sample_size):
+    def sweep(self, sample_size=None):
         return Sweep(self._guards(sample_size))
 
     def _guards(self, sample_size):
         """Yields guard numbers, and is sent whether the call got as far as that guard."""
-        if self._every:
+        if self._every or sample_size is None:
             guards = itertools.count(1)
         else:
             bound = 16

@@ -4,8 +4,6 @@ import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
-from benchmarks.geometric import restore_jit_script
-
 
 def _step(jit, model, make_arguments, select=lambda output: output):
     """A step that gives the outputs and, in grad mode, the gradients of the parameters."""
@@ -104,7 +102,6 @@ def property_reading_a_cell(jit):
 
 
 def geometric_data(jit):
-    restore_jit_script()
     from torch_geometric.data import Data
 
     @jit

@@ -10,8 +10,8 @@ from differential import assert_captured, assert_case_matches_eager, observe
 @pytest.mark.parametrize("name", CASES)
 def test_case_matches_eager(name):
     assert_case_matches_eager(CASES[name])
+    assert_captured()
     if name in CAPTURED_CASES:
-        assert_captured()
         stats = framejit.stats()
         assert stats["missed_ops"] <= stats["recorded_ops"]
 

@@ -25,7 +25,7 @@ def sampler(request, split):
 def test_program(name, sampler):
     twins = Twins(SCENARIOS[name])
     twins.step_through_all_turns()
-    sweeps = {turn: sampler.sweep(32) for turn in twins.TURNS}
+    sweeps = {turn: sampler.sweep() for turn in twins.TURNS}
     for turn, sweep in sweeps.items():
         force_exits_in_scenario(twins, turn, sweep)
     assert any(sweep.fired for sweep in sweeps.values())
@@ -67,7 +67,7 @@ def test_split_traces_exit_between_any_two_effects():
     fast, x = framejit.compile(append_three), torch.zeros(2)
     fast(x, [])
     before = framejit.stats()
-    sweep = GuardSampler(0, every=True).sweep(0)
+    sweep = GuardSampler(0, every=True).sweep()
     while sweep.guard:
         log = []
         with sweep.forcing_next_guard():

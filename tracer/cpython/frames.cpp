@@ -37,9 +37,9 @@ void rebuild(PyThreadState* thread, LiveFrame& state, const Instruction& instruc
 // Passes a callee's result, or the thread's error, to a frame. False if the frame has to raise.
 bool deliver(FjFrame* frame, const LiveFrame& state, const Instruction& instruction, PyRef result) {
   using enum ir::Continuation;
-  uint32_t next = state.continuation == kRetry ? state.offset : instruction.next;
+  uint32_t next = ir::moves_on(state.continuation) ? instruction.next : state.offset;
   if (result) {
-    if (state.continuation != kDiscard) fj_push_slot(frame, result.release());
+    if (ir::keeps_result(state.continuation)) fj_push_slot(frame, result.release());
   } else {
     if (state.continuation != kIterate && state.continuation != kSend) return false;
     PyObject* returned = nullptr;
@@ -85,6 +85,7 @@ PyRef resume(LiveSnapshot snapshot) {
     if (result && state.generator && fj_is_generator_finished(state.generator.get()) != 0) {
       _PyGen_SetStopIterationValue(std::exchange(result, {}).get());
     }
+    snapshot.frames.pop_back();  // Its caller may be about to drop the generator.
   }
   return result;
 }

@@ -1,0 +1,26 @@
+"""Python for what the interpreter does in C around a call of Python code.
+
+The tracer inlines these, so that an exit can rebuild every frame that was running. They are hidden
+from tracebacks and stack walks, and must behave as the C code does, for CPython finishes them after
+an exit. The tracer takes their globals, and the builtins that they name, for constants.
+"""
+
+from types import CodeType, FunctionType, SimpleNamespace
+
+from framejit._C import _natives
+from framejit._standins import containers, iteration, objects, statements
+
+
+def _hide(code: CodeType) -> None:
+    _natives.hide(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            _hide(constant)
+
+
+standins = SimpleNamespace()
+for _module in (containers, iteration, objects, statements):
+    for _name, _function in vars(_module).items():
+        if isinstance(_function, FunctionType):
+            _hide(_function.__code__)
+            setattr(standins, _name, _function)

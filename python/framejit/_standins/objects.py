@@ -1,0 +1,199 @@
+"""Stand-ins for calls, attributes, operators and conversions."""
+
+from operator import index
+from typing import Any
+
+from framejit._standins.primitives import bind_special, is_subtype
+
+# Calls
+
+
+def enter(function: Any, args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+def call_unpacked(function: Any, args: Any, kwargs: Any) -> Any:
+    return function(*[*args], **kwargs)
+
+
+def call_for_effect(function: Any, /, *args: Any) -> None:
+    function(*args)
+
+
+def call_special(obj: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return bind_special(obj, name)(*args, **kwargs)
+
+
+def call_method(obj: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(obj, name)(*args, **kwargs)
+
+
+def call_partial(function: Any, bound: Any, named: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return function(*bound, *args, **{**named, **kwargs})
+
+
+def construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    self = cls.__new__(cls, *args, **kwargs)
+    return initialize(self, *args, **kwargs) if is_subtype(type(self), cls) else self
+
+
+def initialize(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = bind_special(self, "__init__")(*args, **kwargs)
+    if result is not None:
+        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+    return self
+
+
+def torch_function(function: Any, overriding: Any, /, *args: Any, **kwargs: Any) -> Any:
+    types = (type(overriding),)
+    result = overriding.__torch_function__(function, types, args, *([kwargs] if kwargs else []))
+    if result is NotImplemented:
+        raise TypeError(
+            f"Multiple dispatch failed for '{function.__name__}'; all __torch_function__ handlers "
+            f"returned NotImplemented:\n\n  - tensor subclass {types[0]}"
+        )
+    return result
+
+
+def subscript_by_select(
+    method: Any, dim: int, position: int, rest: Any, tensor: Any, whole: Any, *value: Any
+) -> Any:
+    """`rest` is the index `whole` without the `position` that it takes in `dim`."""
+    sizes = tensor.shape
+    indexed = len([part for part in rest if part is not Ellipsis])
+    if indexed >= len(sizes) or not -sizes[dim] <= position < sizes[dim]:
+        return call_in_cpython(method, tensor, whole, *value)  # for its error
+    selected = tensor.select(dim, position)
+    return method(selected, rest, *value) if value or indexed else selected
+
+
+def call_in_cpython(function: Any, *args: Any) -> Any:
+    return function(*args)
+
+
+# Attributes and classes
+
+
+def attribute_or_default(obj: Any, name: str, default: Any) -> Any:
+    try:
+        return getattr(obj, name)
+    except AttributeError:
+        return default
+
+
+def has_attribute(obj: Any, name: str) -> bool:
+    try:
+        getattr(obj, name)
+    except AttributeError:
+        return False
+    return True
+
+
+def attribute_or_hook(obj: Any, name: str) -> Any:
+    try:
+        return bind_special(obj, "__getattribute__")(name)
+    except AttributeError:
+        pass
+    return bind_special(obj, "__getattr__")(name)
+
+
+def super_attribute(cls: Any, self: Any, name: str) -> Any:
+    return getattr(super(cls, self), name)
+
+
+def any_class(check: Any, obj: Any, classes: Any) -> bool:
+    for cls in classes:
+        if check(obj, cls):
+            return True
+    return False
+
+
+def claims_to_be(obj: Any, cls: Any) -> Any:
+    return is_subtype(getattr(obj, "__class__", None), cls)
+
+
+def is_abc_instance(cls: Any, obj: Any) -> Any:
+    claimed = obj.__class__
+    return cls.__subclasscheck__(claimed) or (
+        claimed is not type(obj) and cls.__subclasscheck__(type(obj))
+    )
+
+
+# Operators and conversions
+
+
+def try_operators(symbol: str, left: Any, right: Any, attempts: Any) -> Any:
+    for self, name, other in attempts:
+        result = bind_special(self, name)(other)
+        if result is not NotImplemented:
+            return result
+    if symbol in ("==", "!="):
+        return (left is right) == (symbol == "==")
+    names = f"'{type(left).__name__}' and '{type(right).__name__}'"
+    if symbol in ("<", "<=", ">", ">="):
+        raise TypeError(f"'{symbol}' not supported between instances of {names}")
+    raise TypeError(f"unsupported operand type(s) for {symbol}: {names}")
+
+
+def object_ne(self: Any, other: Any, /) -> Any:
+    equal = bind_special(self, "__eq__")(other)
+    return equal if equal is NotImplemented else not equal
+
+
+def negate(value: Any, /) -> bool:
+    return not value
+
+
+def truth_of_call(function: Any, *args: Any) -> bool:
+    return bool(function(*args))
+
+
+def truth_by_bool(obj: Any) -> Any:
+    truth = bind_special(obj, "__bool__")()
+    if type(truth) is not bool:
+        raise TypeError(f"__bool__ should return bool, returned {type(truth).__name__}")
+    return truth
+
+
+def truth_by_length(obj: Any) -> bool:
+    return len(obj) > 0
+
+
+def checked_length(obj: Any) -> int:
+    length = index(bind_special(obj, "__len__")())
+    if length < 0:
+        raise ValueError("__len__() should return >= 0")
+    return length
+
+
+def contains(container: Any, item: Any) -> bool:
+    return bool(bind_special(container, "__contains__")(item))
+
+
+def contains_by_iteration(container: Any, item: Any) -> bool:
+    for member in container:
+        if member is item or member == item:
+            return True
+    return False
+
+
+def lacks(container: Any, item: Any) -> bool:
+    found = item in container
+    return not found
+
+
+def checked_text(obj: Any, name: str, *args: Any) -> Any:
+    text = bind_special(obj, name)(*args)
+    if is_subtype(type(text), str):
+        return text
+    if name == "__format__":
+        raise TypeError(f"__format__ must return a str, not {type(text).__name__}")
+    raise TypeError(f"{name} returned non-string (type {type(text).__name__})")
+
+
+def format_converted(convert: Any, value: Any, spec: str) -> str:
+    return format(convert(value), spec)
+
+
+def join(separator: str, parts: Any) -> str:
+    return str.join(separator, [*parts])

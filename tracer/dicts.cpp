@@ -98,7 +98,7 @@ Outcome model_pop(Tracer& t, Value callee, const Arguments& a) {
 
 Outcome model_move_to_end(Tracer& t, Value /*callee*/, const Arguments& a) {
   if (a.positional() < 2 || a.size() > 3) throw Decline{"these arguments are not modelled"};
-  if (a.size() > a.positional() && items_of(a.keywords)[0] != intern("last"))
+  if (a.size() > a.positional() && utf8(items_of(a.keywords)[0]) != "last")
     throw Decline{"it raises"};
   const bool to_the_back = a.size() == 2 || constant_index(t, a[2]) != 0;
   t.heap.keys(a[0]);

@@ -45,7 +45,7 @@ void run_unpacked_call(Tracer& t, const Instruction& instruction) {
   std::vector<PyObject*> names;
   for (const Value name : t.heap.keys(keywords)) {
     if (!PyUnicode_CheckExact(name.object)) throw GiveUp{"a keyword is not a str"};
-    names.push_back(intern(utf8(name.object)));
+    names.push_back(name.object);
     arguments.values.push_back(t.heap.find(keywords, name));
   }
   if (!names.empty()) arguments.keywords = t.values.constant(tuple_of(names)).object;

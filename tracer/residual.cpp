@@ -1,5 +1,6 @@
 #include <string_view>
 
+#include "guards/tensors.h"
 #include "tracer/dispatch_observer.h"
 #include "tracer/tracer.h"
 
@@ -54,7 +55,8 @@ Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result) {
   resume_after_call(t, has_raised ? ir::Resume::kThrow : ir::Resume::kDeliver, value);
   const Value known = t.values.canonical(value);
   if (has_raised) throw Raised{known};
-  if (known == value && acts_when_it_dies(value.type())) t.finalizable.push_back(value);
+  if (known == value && acts_when_it_dies(value.type()) && !guards::is_exact_tensor(value.object))
+    t.finalizable.push_back(value);
   return known;
 }
 

@@ -40,9 +40,9 @@ class CompiledGraph {
 
   virtual ~CompiledGraph() = default;
 
-  // Gives eager's outputs: values, dtypes, strides, aliasing and autograd history. Inputs must match
-  // the graph's types. Grad mode may be either on entry, and is the same on return. Reentrant, and
-  // callable from several threads at once.
+  // Gives eager's outputs: values, dtypes, strides, aliasing and autograd history. Inputs must
+  // match the graph's types. Grad mode may be either on entry, and is the same on return.
+  // Reentrant, and callable from several threads at once.
   //
   // Throws what an operator throws. A kernel's failed check throws eager's error too once the run
   // is committed, and any exception before that.

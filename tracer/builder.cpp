@@ -416,10 +416,7 @@ void Builder::make_real(Value value) {
   emit(Op::kEscape, 0, {value});
 }
 
-bool Builder::is_alive(Value value) const {
-  PyObject* object = facts_[value.id].object.get();
-  return object != nullptr;
-}
+bool Builder::is_alive(Value value) const { return static_cast<bool>(facts_[value.id].object); }
 
 int64_t Builder::add_snapshot(const FrameSnapshot& snapshot) {
   recording_.trace.snapshots.push_back(snapshot.transform([](Value value) { return value.id; }));

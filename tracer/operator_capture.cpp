@@ -83,7 +83,7 @@ bool OperatorCapture::is_accounted_for(PyObject* result) const {
     if (made == observed.results.end()) continue;
     // A binding can go on after its operator: `requires_grad=True` is not an argument of any.
     const auto& type = observed.call.results[made - observed.results.begin()].type;
-    const bool is_as_made = type ? actual && actual->type == *type : true;
+    const bool is_as_made = !type || (actual && actual->type == *type);
     return is_as_made && (tensors_.contains(id) || is_exactly(result, "torch.Tensor"));
   }
   return tensors_.contains(id);

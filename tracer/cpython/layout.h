@@ -27,7 +27,6 @@ inline constexpr Py_ssize_t kFunctionKeywordDefaults = offsetof(PyFunctionObject
 inline constexpr Py_ssize_t kSliceStart = offsetof(PySliceObject, start);
 inline constexpr Py_ssize_t kSliceStop = offsetof(PySliceObject, stop);
 inline constexpr Py_ssize_t kSliceStep = offsetof(PySliceObject, step);
-inline constexpr Py_ssize_t kStopIterationValue = offsetof(PyStopIterationObject, value);
 inline constexpr Py_ssize_t kPropertyGetter = word(0);
 inline constexpr Py_ssize_t kPropertySetter = word(1);
 inline constexpr Py_ssize_t kPropertyDeleter = word(2);

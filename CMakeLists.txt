@@ -22,6 +22,8 @@ include(cmake/dependencies.cmake)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections)
 include_directories(${PROJECT_SOURCE_DIR})
 
+# Symbolic sizes, and the rules that give an operator's results in them.
+include(cmake/sizes.cmake)
 # Tensor graphs: everything from an ir::Graph to running kernels. Knows no Python.
 include(cmake/graphs.cmake)
 # Python traces: the tracer, guards, glue and the extension module.

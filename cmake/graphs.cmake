@@ -25,6 +25,7 @@ add_library(
   partition/nest_builder.cpp
   partition/placement.cpp
   partition/schedule.cpp)
+target_link_libraries(framejit_ir PUBLIC framejit_sizes)
 
 add_library(
   framejit_graphs STATIC

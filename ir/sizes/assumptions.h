@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "ir/sizes/condition.h"
@@ -24,8 +26,32 @@ class Assumptions {
   [[nodiscard]] const std::vector<Condition>& conditions() const { return conditions_; }
 
  private:
+  struct Range {
+    std::optional<int64_t> least;
+    std::optional<int64_t> most;
+    std::set<int64_t> excluded;
+  };
+  // A term with a quotient in it, and what it comes to because the division is exact.
+  struct ExactProduct {
+    Term term;
+    Size value;
+  };
+
+  [[nodiscard]] Size replace_symbols(const Size& size) const;
+  [[nodiscard]] Size cancel_exact_products(Size size) const;
+  [[nodiscard]] Range stated_range(const Size& core) const;
+  [[nodiscard]] Range range_of(const Size& core) const;
+  [[nodiscard]] bool implies_simplified(const Condition& condition) const;
+
+  void learn(const Condition& condition);
+  void learn_zero(const Size& zero);
+  void replace(const Symbol& symbol, const Size& value);
+
   std::vector<Condition> conditions_;
   std::map<SymbolId, Size> replacements_;
+  std::vector<ExactProduct> exact_products_;
+  // By core: a size with no constant term, no common divisor and a positive first coefficient.
+  std::map<Size, Range, FormOrder> ranges_;
 };
 
 }  // namespace framejit::ir

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "ir/sizes/size.h"
@@ -21,8 +22,20 @@ class SizeProgram {
   [[nodiscard]] bool run(const int64_t* symbols, int64_t* slots) const;
 
  private:
-  struct Step;
+  enum class Operation : uint8_t { kConstant, kSymbol, kAdd, kMultiply, kFloorDivide };
+  struct Step {
+    Operation operation;
+    int64_t left;  // a slot, unless it is the constant or the symbol's id
+    Slot right;
+    auto operator<=>(const Step&) const = default;
+  };
+
+  Slot add_step(Operation operation, int64_t left, Slot right = 0);
+  Slot add_factor(const Factor& factor);
+  Slot add_term(const Term& term);
+
   std::vector<Step> steps_;
+  std::map<Step, Slot> slots_;
 };
 
 }  // namespace framejit::ir

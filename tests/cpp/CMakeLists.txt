@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+include(sizes.cmake)
 include(graphs.cmake)
 include(traces.cmake)

@@ -8,6 +8,7 @@ add_library(
   ir/graph_verifier.cpp
   ir/layout.cpp
   ir/lexer.cpp
+  ir/premises.cpp
   ir/rules/activations.cpp
   ir/rules/arithmetic.cpp
   ir/rules/indexing.cpp
@@ -24,6 +25,7 @@ add_library(
   partition/loop_order.cpp
   partition/nest_builder.cpp
   partition/placement.cpp
+  partition/plan_symbols.cpp
   partition/schedule.cpp)
 target_link_libraries(framejit_ir PUBLIC framejit_sizes)
 
@@ -37,6 +39,7 @@ add_library(
   codegen/element_math.cpp
   codegen/jit.cpp
   codegen/kernel_cache.cpp
+  codegen/size_emitter.cpp
   runtime/boxed_call.cpp
   runtime/compiled_graph.cpp
   runtime/fused_graph.cpp

@@ -12,7 +12,6 @@
 namespace framejit::codegen {
 namespace {
 
-using ir::Size;
 using llvm::Value;
 
 constexpr size_t kCacheLine = 64;
@@ -44,7 +43,7 @@ void emit_rows(KernelFrame& frame) {
     for (size_t pass = 0; pass < kernel.passes.size(); ++pass) emit_pass(frame, pass);
     return;
   }
-  const Size size = kernel.passes.front().loops[frame.counters.size()].size;
+  const int64_t size = kernel.passes.front().loops[frame.counters.size()].size.hint();
   frame.loop(frame.builder.getInt64(0), frame.builder.getInt64(size), 1, [&](Value* counter) {
     frame.counters.push_back(counter);
     emit_rows(frame);
@@ -53,7 +52,7 @@ void emit_rows(KernelFrame& frame) {
 
 void emit_task(KernelFrame& frame, Value* task) {
   llvm::IRBuilder<>& b = frame.builder;
-  const auto take_digit = [&](Size radix, bool is_last) {
+  const auto take_digit = [&](int64_t radix, bool is_last) {
     if (is_last) return task;
     Value* digit = b.CreateURem(task, b.getInt64(radix));
     task = b.CreateUDiv(task, b.getInt64(radix));
@@ -63,7 +62,8 @@ void emit_task(KernelFrame& frame, Value* task) {
   if (plan.block_size != 0) frame.block = take_digit(plan.block_count, plan.task_depth == 0);
   frame.counters.resize(plan.task_depth);
   for (size_t loop = plan.task_depth; loop-- > 0;) {
-    frame.counters[loop] = take_digit(plan.kernel.passes.front().loops[loop].size, loop == 0);
+    frame.counters[loop] =
+        take_digit(plan.kernel.passes.front().loops[loop].size.hint(), loop == 0);
   }
   emit_rows(frame);
 }
@@ -105,7 +105,7 @@ void emit_kernel(llvm::Module& module, const std::string& name, const CpuPlan& p
 
 }  // namespace
 
-llvm::AllocaInst* KernelFrame::allocate(llvm::Type* type, Size count) const {
+llvm::AllocaInst* KernelFrame::allocate(llvm::Type* type, int64_t count) const {
   llvm::BasicBlock& entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
   llvm::AllocaInst* variable =
       llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type, builder.getInt32(count));
@@ -113,7 +113,7 @@ llvm::AllocaInst* KernelFrame::allocate(llvm::Type* type, Size count) const {
   return variable;
 }
 
-void KernelFrame::loop(Value* begin, Value* end, Size step,
+void KernelFrame::loop(Value* begin, Value* end, int64_t step,
                        const std::function<void(Value*)>& body) const {
   const auto* first = llvm::dyn_cast<llvm::ConstantInt>(begin);
   const auto* last = llvm::dyn_cast<llvm::ConstantInt>(end);

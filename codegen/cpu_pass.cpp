@@ -13,7 +13,6 @@ namespace {
 
 using ir::DType;
 using ir::Primitive;
-using ir::Size;
 using llvm::Value;
 using partition::Index;
 using partition::Instruction;
@@ -21,8 +20,8 @@ using partition::Store;
 using partition::StoreKind;
 
 // A float32 total drifts if it takes more additions than this, so longer sums use float64.
-constexpr Size kLongestFloatSum = 64;
-constexpr Size kLongestSumOfHalves = 2048;
+constexpr int64_t kLongestFloatSum = 64;
+constexpr int64_t kLongestSumOfHalves = 2048;
 
 // An index, as far as the open loops have advanced it.
 struct Cursor {
@@ -64,7 +63,8 @@ class PassEmitter {
       if (instruction.is_load()) {
         scope.cursors.push_back(start(instruction.index, instruction.buffer));
       } else if (instruction.has_index()) {
-        scope.cursors.push_back({&instruction.index, nullptr, number(instruction.index.offset)});
+        scope.cursors.push_back(
+            {&instruction.index, nullptr, number(instruction.index.offset.hint())});
       } else {
         scope.cursors.emplace_back();
       }
@@ -82,10 +82,10 @@ class PassEmitter {
  private:
   using Body = std::function<void(const Scope&)>;
 
-  Value* number(Size value) { return b_.getInt64(value); }
+  Value* number(int64_t value) { return b_.getInt64(value); }
   [[nodiscard]] DType dtype_of(const Store& store) const { return nest_.body[store.value].dtype; }
-  [[nodiscard]] Size lane_stride(const Index& index) const {
-    return shape_.vector_loop ? index.strides[*shape_.vector_loop] : 0;
+  [[nodiscard]] int64_t lane_stride(const Index& index) const {
+    return shape_.vector_loop ? index.strides[*shape_.vector_loop].hint() : 0;
   }
   [[nodiscard]] bool reduces_across_lanes() const {
     return shape_.vector_loop && nest_.loops[*shape_.vector_loop].is_serial;
@@ -99,7 +99,7 @@ class PassEmitter {
     for (const Instruction& instruction : nest_.body) {
       size_t depth = frame_.counters.size();
       for (size_t loop = 0; loop < instruction.index.strides.size(); ++loop) {
-        if (instruction.index.strides[loop] != 0) depth = std::max(depth, loop + 1);
+        if (instruction.index.strides[loop].hint() != 0) depth = std::max(depth, loop + 1);
       }
       for_each_operand(instruction,
                        [&](size_t operand) { depth = std::max(depth, depths_[operand]); });
@@ -110,11 +110,11 @@ class PassEmitter {
   Cursor start(const Index& index, partition::BufferId buffer) {
     llvm::Type* element = elements_.memory_type(frame_.plan.kernel.buffers[buffer].dtype);
     Cursor cursor{&index, element, frame_.buffers[buffer]};
-    advance(cursor, number(1), index.offset);
+    advance(cursor, number(1), index.offset.hint());
     return cursor;
   }
 
-  void advance(Cursor& cursor, Value* count, Size stride) {
+  void advance(Cursor& cursor, Value* count, int64_t stride) {
     if (stride == 0) return;
     Value* distance = stride == 1 ? count : b_.CreateMul(count, number(stride));
     cursor.position = cursor.element != nullptr
@@ -124,7 +124,8 @@ class PassEmitter {
 
   Scope entered(Scope scope, Value* counter) {
     for (Cursor& cursor : scope.cursors) {
-      if (cursor.index != nullptr) advance(cursor, counter, cursor.index->strides[scope.depth]);
+      if (cursor.index != nullptr)
+        advance(cursor, counter, cursor.index->strides[scope.depth].hint());
     }
     ++scope.depth;
     return scope;
@@ -154,14 +155,14 @@ class PassEmitter {
     if (scope.depth == shape_.vector_loop) {
       emit_vector_loop(scope, body);
     } else {
-      frame_.loop(number(0), number(nest_.loops[scope.depth].size), 1,
+      frame_.loop(number(0), number(nest_.loops[scope.depth].size.hint()), 1,
                   [&](Value* counter) { body(entered(scope, counter)); });
     }
   }
 
   // Whole vectors, then one with the remainder.
   void emit_vector_loop(const Scope& scope, const Body& body) {
-    const Size size = nest_.loops[scope.depth].size;
+    const int64_t size = nest_.loops[scope.depth].size.hint();
     const auto remainder = static_cast<unsigned>(size % shape_.lanes);
     Value* whole_end = number(size - remainder);
     Value* begin = number(0);
@@ -195,7 +196,7 @@ class PassEmitter {
     for (size_t value = 0; value < nest_.body.size(); ++value) {
       Cursor& cursor = scope.cursors[value];
       if (!nest_.body[value].is_load() || !cursor.index->indirect.empty() ||
-          cursor.index->strides[scope.depth] != 1 || lane_stride(*cursor.index) <= 1) {
+          cursor.index->strides[scope.depth].hint() != 1 || lane_stride(*cursor.index) <= 1) {
         continue;
       }
       std::vector<Value*> rows;
@@ -220,12 +221,13 @@ class PassEmitter {
     Value* offsets = nullptr;
     for (const auto& [value, stride] : cursor.index->indirect) {
       if (!values_[value]->getType()->isVectorTy()) {
-        advance(cursor, values_[value], stride);
+        advance(cursor, values_[value], stride.hint());
         continue;
       }
       if (offsets == nullptr) offsets = vectors_.ramp(lanes.count, lane_stride(*cursor.index));
       offsets = b_.CreateAdd(
-          offsets, b_.CreateMul(values_[value], vectors_.spread(number(stride), lanes.count)));
+          offsets,
+          b_.CreateMul(values_[value], vectors_.spread(number(stride.hint()), lanes.count)));
     }
     return offsets;
   }
@@ -237,7 +239,7 @@ class PassEmitter {
     }
     if (instruction.has_index()) {
       Value* offsets = add_indirect_terms(cursor, lanes);
-      const Size stride = lane_stride(*cursor.index);
+      const int64_t stride = lane_stride(*cursor.index);
       if (offsets == nullptr && stride == 0) lanes = {};
       if (instruction.is_load()) {
         return elements_.from_memory(
@@ -276,7 +278,7 @@ class PassEmitter {
     const Store& store = nest_.stores[store_index];
     Cursor cursor = scope.cursors[nest_.body.size() + store_index];
     add_indirect_terms(cursor, scope.lanes);
-    const Size stride = lane_stride(store.index);
+    const int64_t stride = lane_stride(store.index);
     if (store.kind == StoreKind::kScatter && store.combine != Primitive::kCopy) {
       Value* old = vectors_.load(cursor.element, cursor.position, stride, scope.lanes);
       value = combine(store.combine, dtype_of(store), elements_.from_memory(old, dtype_of(store)),
@@ -302,10 +304,11 @@ class PassEmitter {
   }
 
   [[nodiscard]] DType total_dtype(const Store& store) const {
-    Size additions = 1;
+    int64_t additions = 1;
     for (size_t loop = 0; loop < nest_.loops.size(); ++loop) {
-      const Size lanes = loop == shape_.vector_loop ? shape_.lanes : 1;
-      if (nest_.loops[loop].is_serial) additions *= (nest_.loops[loop].size + lanes - 1) / lanes;
+      const int64_t lanes = loop == shape_.vector_loop ? shape_.lanes : 1;
+      if (nest_.loops[loop].is_serial)
+        additions *= (nest_.loops[loop].size.hint() + lanes - 1) / lanes;
     }
     const Instruction& term = nest_.body[store.value];
     const bool adds_halves =
@@ -339,10 +342,10 @@ class PassEmitter {
   }
 
   void start_totals(const Scope& scope) {
-    Size count = 1;
+    int64_t count = 1;
     if (keeps_columns()) {
-      const Size columns =
-          frame_.block != nullptr ? frame_.plan.block_size : nest_.loops.back().size;
+      const int64_t columns =
+          frame_.block != nullptr ? frame_.plan.block_size : nest_.loops.back().size.hint();
       count = (columns + shape_.lanes - 1) / shape_.lanes;
     }
     for (size_t i = 0; i < nest_.stores.size(); ++i) {

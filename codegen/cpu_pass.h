@@ -19,9 +19,9 @@ struct KernelFrame {
   llvm::AllocaInst* failed = nullptr;
 
   // A variable on the stack, or in a register if it has one element.
-  [[nodiscard]] llvm::AllocaInst* allocate(llvm::Type* type, ir::Size count = 1) const;
+  [[nodiscard]] llvm::AllocaInst* allocate(llvm::Type* type, int64_t count = 1) const;
   // Emits a loop whose counter goes from `begin` to `end` by `step`. It runs at least once.
-  void loop(llvm::Value* begin, llvm::Value* end, ir::Size step,
+  void loop(llvm::Value* begin, llvm::Value* end, int64_t step,
             const std::function<void(llvm::Value*)>& body) const;
   void only_if(llvm::Value* condition, const std::function<void()>& body) const;
 };

@@ -10,29 +10,28 @@
 namespace framejit::codegen {
 namespace {
 
-using ir::Size;
 using partition::Instruction;
 using partition::Loop;
 using partition::LoopNest;
 using partition::StoreKind;
 
 // Two registers on AVX2, which hides more latency than one.
-constexpr Size kLanes = 16;
-constexpr Size kCostPerThread = 1 << 17;
-constexpr Size kEnoughTasks = 128;
-constexpr Size kSmallestBlock = 256;
-constexpr Size kLargestBlock = 2048;
+constexpr int64_t kLanes = 16;
+constexpr int64_t kCostPerThread = 1 << 17;
+constexpr int64_t kEnoughTasks = 128;
+constexpr int64_t kSmallestBlock = 256;
+constexpr int64_t kLargestBlock = 2048;
 // A reduction this small, or this short, can run down one vector of columns at a time.
-constexpr Size kCachedElements = 1 << 15;
-constexpr Size kShortColumn = 32;
-constexpr Size kLightBody = 16;
-constexpr Size kStreamedElements = 1 << 18;
-constexpr Size kLongestPrefetchedRow = 1 << 15;
+constexpr int64_t kCachedElements = 1 << 15;
+constexpr int64_t kShortColumn = 32;
+constexpr int64_t kLightBody = 16;
+constexpr int64_t kStreamedElements = 1 << 18;
+constexpr int64_t kLongestPrefetchedRow = 1 << 15;
 // Tiles are visited panel by panel, so that both sides use runs of neighbouring cache lines.
-constexpr Size kPanelHeight = 256;
-constexpr Size kPanelWidth = 64;
+constexpr int64_t kPanelHeight = 256;
+constexpr int64_t kPanelWidth = 64;
 
-Size ceil_div(Size a, Size b) { return (a + b - 1) / b; }
+int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 void move_loop(LoopNest& nest, size_t from, size_t to) {
   std::vector<size_t> order(nest.loops.size());
@@ -47,7 +46,7 @@ bool can_scatter_vectors(const LoopNest& nest) {
   std::vector<bool> varies(nest.body.size());
   for (size_t value = 0; value < nest.body.size(); ++value) {
     const Instruction& instruction = nest.body[value];
-    varies[value] = instruction.has_index() && instruction.index.strides.back() != 0;
+    varies[value] = instruction.has_index() && instruction.index.strides.back().hint() != 0;
     for_each_operand(instruction,
                      [&](size_t operand) { varies[value] = varies[value] || varies[operand]; });
   }
@@ -57,19 +56,20 @@ bool can_scatter_vectors(const LoopNest& nest) {
 }
 
 // Tiles the innermost loop with one along which some load that it strides over is contiguous.
-bool tile_for_transposed_load(LoopNest& nest, Size side) {
+bool tile_for_transposed_load(LoopNest& nest, int64_t side) {
   const size_t inner = nest.loops.size() - 1;
   if (nest.has(StoreKind::kReduce) || nest.has(StoreKind::kScatter) ||
-      nest.loops[inner].size % side != 0) {
+      nest.loops[inner].size.hint() % side != 0) {
     return false;
   }
   for (const Instruction& load : nest.body) {
-    if (!load.is_load() || !load.index.indirect.empty() || load.index.strides[inner] < side)
+    if (!load.is_load() || !load.index.indirect.empty() || load.index.strides[inner].hint() < side)
       continue;
-    const size_t across = std::ranges::find(load.index.strides, 1) - load.index.strides.begin();
-    if (across >= inner || nest.loops[across].size % side != 0) continue;
-    const Size height = std::gcd(nest.loops[across].size, kPanelHeight);
-    const Size width = std::gcd(nest.loops[inner].size, kPanelWidth);
+    const size_t across =
+        std::ranges::find(load.index.strides, ir::Size(1)) - load.index.strides.begin();
+    if (across >= inner || nest.loops[across].size.hint() % side != 0) continue;
+    const int64_t height = std::gcd(nest.loops[across].size.hint(), kPanelHeight);
+    const int64_t width = std::gcd(nest.loops[inner].size.hint(), kPanelWidth);
     // From (across, inner) to (panel, panel, tile, tile, across, inner).
     split_loop(nest, inner, width);
     split_loop(nest, across, height);
@@ -83,16 +83,16 @@ bool tile_for_transposed_load(LoopNest& nest, Size side) {
 }
 
 // Narrow integers get more lanes, as long as every access is a plain one.
-Size lanes_for(const LoopNest& nest) {
-  Size widest = 1;
+int64_t lanes_for(const LoopNest& nest) {
+  int64_t widest = 1;
   for (const Instruction& instruction : nest.body) {
     widest = std::max(widest, is_floating(instruction.dtype) ? 4 : byte_size(instruction.dtype));
     if (info(instruction.primitive).cost > info(ir::Primitive::kLoad).cost) return kLanes;
   }
   for (const partition::Access& access : accesses_of(nest)) {
-    if (std::abs(access.index->strides.back()) > 1) return kLanes;
+    if (std::abs(access.index->strides.back().hint()) > 1) return kLanes;
   }
-  return kLanes * 4 / std::min<Size>(widest, 4);
+  return kLanes * 4 / std::min<int64_t>(widest, 4);
 }
 
 CpuPlan::Pass plan_pass(LoopNest& nest, size_t row_depth, const HostTarget& target) {
@@ -106,24 +106,24 @@ CpuPlan::Pass plan_pass(LoopNest& nest, size_t row_depth, const HostTarget& targ
 
   size_t vector_loop = nest.loops.size() - 1;
   const Loop inner = nest.loops.back();
-  Size lanes = lanes_for(nest);
+  int64_t lanes = lanes_for(nest);
   if (nest.has(StoreKind::kReduce)) {
     // Longer vectors break up the chain of dependent additions.
-    if (lanes == kLanes && nest.cost() <= kLightBody && inner.size % (2 * kLanes) == 0 &&
-        (inner.size >= 8 * kLanes || !inner.is_serial)) {
+    if (lanes == kLanes && nest.cost() <= kLightBody && inner.size.hint() % (2 * kLanes) == 0 &&
+        (inner.size.hint() >= 8 * kLanes || !inner.is_serial)) {
       lanes *= 2;
     }
     const size_t first_serial =
         std::ranges::find_if(nest.loops, &Loop::is_serial) - nest.loops.begin();
-    const Size elements = nest.iterations(first_serial);
+    const int64_t elements = nest.iterations(first_serial).hint();
     if (!inner.is_serial &&
-        (elements <= kCachedElements || elements / inner.size <= kShortColumn)) {
+        (elements <= kCachedElements || elements / inner.size.hint() <= kShortColumn)) {
       move_loop(nest, vector_loop, first_serial);
       vector_loop = first_serial;
     }
   }
-  return {vector_loop,
-          static_cast<unsigned>(std::min<Size>(lanes, std::bit_ceil<uint64_t>(inner.size)))};
+  return {vector_loop, static_cast<unsigned>(
+                           std::min<int64_t>(lanes, std::bit_ceil<uint64_t>(inner.size.hint())))};
 }
 
 // Later passes leave memory idle, so the costliest of them asks for the first pass's next row.
@@ -131,21 +131,24 @@ void plan_prefetches(CpuPlan& plan) {
   const partition::KernelPlan& kernel = plan.kernel;
   const LoopNest& first = kernel.passes.front();
   if (kernel.row_depth == 0 || first.loops.size() != kernel.row_depth + 1 ||
-      first.iterations() < kStreamedElements || first.loops.back().size > kLongestPrefetchedRow) {
+      first.iterations().hint() < kStreamedElements ||
+      first.loops.back().size.hint() > kLongestPrefetchedRow) {
     return;
   }
   std::optional<size_t> best;
   for (size_t pass = 1; pass < kernel.passes.size(); ++pass) {
     const LoopNest& nest = kernel.passes[pass];
-    if (nest.loops.size() == first.loops.size() && nest.iterations() == first.iterations() &&
+    if (nest.loops.size() == first.loops.size() &&
+        nest.iterations().hint() == first.iterations().hint() &&
         (!best || nest.cost() > kernel.passes[*best].cost())) {
       best = pass;
     }
   }
   if (!best) return;
   for (Instruction load : first.body) {
-    if (!load.is_load() || !load.index.indirect.empty() || load.index.strides.back() != 1) continue;
-    const Size to_next_row = load.index.strides[kernel.row_depth - 1];
+    if (!load.is_load() || !load.index.indirect.empty() || load.index.strides.back().hint() != 1)
+      continue;
+    const int64_t to_next_row = load.index.strides[kernel.row_depth - 1].hint();
     load.index.offset += to_next_row;
     if (to_next_row != 0) plan.passes[*best].prefetches.push_back(std::move(load));
   }
@@ -159,8 +162,8 @@ CpuPlan plan_for_cpu(partition::KernelPlan kernel, const HostTarget& target) {
     plan.passes.push_back(plan_pass(pass, plan.kernel.row_depth, target));
   }
   plan_prefetches(plan);
-  const Size threads = plan.kernel.cost() / kCostPerThread;
-  const Size wanted_tasks = threads < 2 ? 1 : kEnoughTasks;
+  const int64_t threads = plan.kernel.cost().hint() / kCostPerThread;
+  const int64_t wanted_tasks = threads < 2 ? 1 : kEnoughTasks;
   const bool has_one_pass = plan.passes.size() == 1;
   const LoopNest& nest = plan.kernel.passes.front();
   const CpuPlan::Pass& pass = plan.passes.front();
@@ -169,26 +172,26 @@ CpuPlan plan_for_cpu(partition::KernelPlan kernel, const HostTarget& target) {
                    : plan.kernel.row_depth;
   while (plan.task_count < wanted_tasks && plan.task_depth < deepest &&
          !nest.loops[plan.task_depth].is_serial) {
-    plan.task_count *= nest.loops[plan.task_depth++].size;
+    plan.task_count *= nest.loops[plan.task_depth++].size.hint();
   }
 
   if (has_one_pass && pass.vector_loop && !nest.loops[*pass.vector_loop].is_serial &&
       !nest.has(StoreKind::kScatter)) {
-    const Size size = nest.loops[*pass.vector_loop].size;
-    const auto even_share =
-        static_cast<Size>(std::bit_ceil<uint64_t>(ceil_div(size * plan.task_count, wanted_tasks)));
+    const int64_t size = nest.loops[*pass.vector_loop].size.hint();
+    const auto even_share = static_cast<int64_t>(
+        std::bit_ceil<uint64_t>(ceil_div(size * plan.task_count, wanted_tasks)));
     // Totals of columns must fit on the stack, and like long runs of memory.
     const bool keeps_totals =
         nest.has(StoreKind::kReduce) && *pass.vector_loop == nest.loops.size() - 1;
-    const Size block = keeps_totals ? std::clamp(16 * even_share, kSmallestBlock, kLargestBlock)
-                                    : std::max(even_share, kSmallestBlock);
+    const int64_t block = keeps_totals ? std::clamp(16 * even_share, kSmallestBlock, kLargestBlock)
+                                       : std::max(even_share, kSmallestBlock);
     if (block < size) {
       plan.block_size = block;
       plan.block_count = ceil_div(size, block);
       plan.task_count *= plan.block_count;
     }
   }
-  plan.tasks_per_thread = ceil_div(plan.task_count, std::max<Size>(threads, 1));
+  plan.tasks_per_thread = ceil_div(plan.task_count, std::max<int64_t>(threads, 1));
   return plan;
 }
 

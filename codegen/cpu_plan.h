@@ -25,10 +25,10 @@ struct CpuPlan {
   // A task is one iteration of the first `task_depth` loops, and if `block_size` is not zero, one
   // block of that many iterations of the only pass's vector loop.
   size_t task_depth = 0;
-  ir::Size block_size = 0;
-  ir::Size block_count = 1;
-  ir::Size task_count = 1;
-  ir::Size tasks_per_thread = 1;  // at least, to be worth waking it
+  int64_t block_size = 0;
+  int64_t block_count = 1;
+  int64_t task_count = 1;
+  int64_t tasks_per_thread = 1;  // at least, to be worth waking it
 };
 
 CpuPlan plan_for_cpu(partition::KernelPlan kernel, const HostTarget& target);

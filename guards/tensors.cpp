@@ -46,7 +46,7 @@ bool is_dual(const at::Tensor& tensor) {
 bool is_same_shape(c10::IntArrayRef actual, const ir::Shape& expected) {
   if (actual.size() != expected.size()) return false;
   for (size_t dim = 0; dim < expected.size(); ++dim) {  // Shorter than a call of memcmp.
-    if (actual[dim] != expected[dim]) return false;
+    if (actual[dim] != expected[dim].hint()) return false;
   }
   return true;
 }
@@ -76,8 +76,8 @@ std::optional<ir::TensorGuard> describe(const at::Tensor& tensor) {
   const c10::Device device = tensor.device();
   return ir::TensorGuard{{static_cast<ir::DType>(tensor.scalar_type()),
                           {static_cast<ir::DeviceKind>(device.type()), device.index()},
-                          tensor.sizes().vec(),
-                          tensor.strides().vec(),
+                          {tensor.sizes().begin(), tensor.sizes().end()},
+                          {tensor.strides().begin(), tensor.strides().end()},
                           tensor.requires_grad()},
                          tensor.key_set().raw_repr()};
 }

@@ -19,9 +19,11 @@ struct Operand {
 // One argument as the dispatcher boxes it: dtypes, layouts and memory formats are integers, and an
 // undefined tensor is None. A number that stands where the schema wants a Tensor is what torch
 // calls a wrapped number, as in `x + 1`; that holds for an Operand that is a run-time number too.
+// A Size is never constant, and stands only for an int of the schema or a Scalar of `arange`.
 struct Argument {
   using List = std::vector<Argument>;
-  std::variant<std::monostate, bool, int64_t, double, std::string, Device, Operand, List> value;
+  std::variant<std::monostate, bool, int64_t, double, std::string, Device, Operand, List, Size>
+      value;
   bool operator==(const Argument&) const = default;
 };
 
@@ -56,5 +58,28 @@ struct Call {
   bool is_opaque = false;
   bool operator==(const Call&) const = default;
 };
+
+// Calls `visit` on each Size in the argument. One that becomes constant turns into an integer.
+template <MaybeConst<Argument> AnArgument, typename Visit>
+void for_each_size(AnArgument& argument, const Visit& visit) {
+  if (auto* list = std::get_if<Argument::List>(&argument.value)) {
+    for (auto& item : *list) for_each_size(item, visit);
+  } else if (auto* size = std::get_if<Size>(&argument.value)) {
+    visit(*size);
+    if constexpr (!std::is_const_v<AnArgument>) {
+      if (size->is_constant()) argument.value = size->hint();
+    }
+  }
+}
+
+// Calls `visit` on each Size in the arguments and the results.
+template <MaybeConst<Call> ACall, typename Visit>
+void for_each_size(ACall& call, const Visit& visit) {
+  for (auto& argument : call.arguments) for_each_size(argument, visit);
+  for (auto& result : call.results) {
+    if (result.type) for_each_size(*result.type, visit);
+    if (result.alias) visit(result.alias->offset);
+  }
+}
 
 }  // namespace framejit::ir

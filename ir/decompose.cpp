@@ -23,7 +23,7 @@ bool is_view_call(const Call& call) {
 }
 
 // Whether every tensor stays where its recorded type and alias say, relative to its root.
-bool has_fixed_geometry(const Graph::Node& node, const GraphValues& values) {
+bool has_fixed_geometry(const Graph::Node& node, const GraphValues& values, Premises& premises) {
   const Call& call = node.call;
   if (call.name.starts_with("aten::set_") || call.name.starts_with("aten::resize_") ||
       call.name == "aten::as_strided_") {
@@ -39,7 +39,8 @@ bool has_fixed_geometry(const Graph::Node& node, const GraphValues& values) {
       const TensorType& root = *values[base.root].type;
       const Size end = base.offset + span_of(result.type->sizes, result.type->strides);
       if (!std::holds_alternative<std::monostate>(call.arguments.back().value) ||
-          !is_dense(root.sizes, root.strides) || end > element_count(root.sizes)) {
+          !is_dense(root.sizes, root.strides, premises) ||
+          !premises.rely_on(end <= element_count(root.sizes))) {
         return false;
       }
     }
@@ -50,8 +51,12 @@ bool has_fixed_geometry(const Graph::Node& node, const GraphValues& values) {
 
 class Decomposer {
  public:
-  Decomposer(const Graph& graph, const GraphValues& values)
-      : graph_(graph), values_(values), contents_(values.size()), is_shared_(values.size()) {}
+  Decomposer(const Graph& graph, const GraphValues& values, Premises& premises)
+      : graph_(graph),
+        values_(values),
+        premises_(premises),
+        contents_(values.size()),
+        is_shared_(values.size()) {}
 
   PrimitiveGraph run() && {
     for (GraphValue input = 0; input < graph_.inputs.size(); ++input) add_input(input);
@@ -141,9 +146,11 @@ class Decomposer {
     const Size target_end = target.offset + span_of(target.type->sizes, target.type->strides);
     return std::ranges::all_of(node.operands, [&](GraphValue operand) {
       const ValueFacts& other = values_[operand];
-      return other.root != target.root || other.offset >= target_end ||
-             other.offset + span_of(other.type->sizes, other.type->strides) <= target.offset ||
-             (other.offset == target.offset && has_same_geometry(*other.type, *target.type));
+      return other.root != target.root ||
+             (other.offset == target.offset && has_same_geometry(*other.type, *target.type)) ||
+             premises_.rely_on(other.offset >= target_end) ||
+             premises_.rely_on(other.offset + span_of(other.type->sizes, other.type->strides) <=
+                               target.offset);
     });
   }
 
@@ -151,8 +158,8 @@ class Decomposer {
     const Call& call = node.call;
     const bool writes = !call.writes.empty();
     const auto is_plain = [&](const Result& result) {
-      return result.type && is_computable(*result.type) && element_count(result.type->sizes) > 0 &&
-             has_distinct_elements(result.type->sizes, result.type->strides) &&
+      return result.type && is_computable(*result.type) && element_count(result.type->sizes) != 0 &&
+             has_distinct_elements(result.type->sizes, result.type->strides, premises_) &&
              (writes ? result.alias && result.alias->is_same_tensor
                      : !result.alias && !result.type->requires_grad);
     };
@@ -205,7 +212,7 @@ class Decomposer {
 
   static Expr conform(const Expr& result, const TensorType& type) {
     const Expr converted = result.to(type.dtype);
-    return element_count(result.sizes()) == element_count(type.sizes)
+    return element_count(result.sizes()).hint() == element_count(type.sizes).hint()
                ? converted.reshape(type.sizes)
                : converted.expand(type.sizes);
   }
@@ -230,7 +237,7 @@ class Decomposer {
     const TensorType& root = *values_[facts.root].type;
     const bool covers_root =
         facts.offset == 0 && (has_same_geometry(type, root) ||
-                              (is_dense(type.sizes, type.strides) &&
+                              (is_dense(type.sizes, type.strides, premises_) &&
                                element_count(type.sizes) == span_of(root.sizes, root.strides)));
     NodeId id = result.view().node;
     if (is_new_scatter(result) || (facts.root == value && adopt(result, type))) {
@@ -277,8 +284,9 @@ class Decomposer {
 
   const Graph& graph_;
   const GraphValues& values_;
+  Premises& premises_;
   PrimitiveGraph result_;
-  ExprBuilder builder_{result_};
+  ExprBuilder builder_{result_, premises_};
   std::vector<NodeId> contents_;  // by root
   // By root: others can see it. It is an input, or autograd or another library may have kept it.
   std::vector<bool> is_shared_;
@@ -290,11 +298,12 @@ class Decomposer {
 
 }  // namespace
 
-std::optional<PrimitiveGraph> decompose(const Graph& graph, const GraphValues& values) {
+std::optional<PrimitiveGraph> decompose(const Graph& graph, const GraphValues& values,
+                                        Premises& premises) {
   for (const Graph::Node& node : graph.nodes) {
-    if (!has_fixed_geometry(node, values)) return std::nullopt;
+    if (!has_fixed_geometry(node, values, premises)) return std::nullopt;
   }
-  return Decomposer(graph, values).run();
+  return Decomposer(graph, values, premises).run();
 }
 
 }  // namespace framejit::ir

@@ -11,15 +11,16 @@ namespace framejit::ir {
 namespace {
 
 // A reduction over this many elements is split in two if it has too few rows for the threads.
-constexpr Size kLongReduction = 1 << 16;
-constexpr Size kEnoughRows = 8;
-constexpr Size kMostParts = 32;
-constexpr Size kShortestPart = 64;
+constexpr int64_t kLongReduction = 1 << 16;
+constexpr int64_t kLongRow = 1 << 20;  // for rows whose number varies
+constexpr int64_t kEnoughRows = 8;
+constexpr int64_t kMostParts = 32;
+constexpr int64_t kShortestPart = 64;
 
-Size distinct_count(const View& view) {
-  Size count = 1;
+int64_t distinct_count(const View& view) {
+  int64_t count = 1;
   for (size_t dim = 0; dim < view.sizes.size(); ++dim) {
-    if (view.strides[dim] != 0) count *= view.sizes[dim];
+    if (view.strides[dim] != 0) count *= view.sizes[dim].hint();
   }
   return count;
 }
@@ -28,11 +29,11 @@ Size distinct_count(const View& view) {
 Shape strides_like(const Shape& sizes, const View& model) {
   std::vector<size_t> moving;
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (model.strides[dim] != 0 && sizes[dim] > 1) moving.push_back(dim);
+    if (model.strides[dim] != 0 && sizes[dim] != 1) moving.push_back(dim);
   }
   std::vector<size_t> sorted = moving;
   std::ranges::stable_sort(sorted, std::greater{},
-                           [&](size_t dim) { return std::abs(model.strides[dim]); });
+                           [&](size_t dim) { return std::abs(model.strides[dim].hint()); });
   std::vector<size_t> order(sizes.size());
   std::iota(order.begin(), order.end(), 0);
   for (size_t i = 0; i < moving.size(); ++i) order[moving[i]] = sorted[i];
@@ -88,26 +89,57 @@ Expr reduce_at_once(Primitive combine, const Expr& input, const DimSet& dims) {
                                  .operands = {input.view()}});
 }
 
-// How many independent parts to cut the reduction's outermost dimension into, and which that is.
-std::pair<Size, size_t> choose_parts(const Expr& input, const DimSet& dims) {
+// The outermost reduced dimension, if the reduction should be cut into independent parts along it.
+std::optional<size_t> dim_to_split(const Expr& input, const DimSet& dims) {
   Size rows = 1;
-  Size length = 1;
+  Size row_elements = 1;
   std::optional<size_t> outermost;
   for (size_t dim = 0; dim < input.rank(); ++dim) {
     if (input.size(dim) == 1) continue;
-    if (dims[dim]) {
-      length *= input.size(dim);
-      if (!outermost || input.stride(dim) > input.stride(*outermost)) outermost = dim;
-    } else if (input.stride(dim) != 1) {
-      rows *= input.size(dim);
+    (!dims[dim] && input.stride(dim) != 1 ? rows : row_elements) *= input.size(dim);
+    if (dims[dim] && (!outermost || input.stride(dim).hint() > input.stride(*outermost).hint())) {
+      outermost = dim;
     }
   }
-  if (!outermost || rows >= kEnoughRows || element_count(input.sizes()) < kLongReduction) {
-    return {1, 0};
+  Premises& premises = input.premises();
+  if (!outermost || premises.prove(rows >= kEnoughRows)) return std::nullopt;
+  const bool has_enough_threads =
+      rows.is_constant()
+          ? premises.decide(rows * row_elements < kLongReduction)
+          : premises.decide(row_elements < kLongRow) || premises.decide(rows >= kEnoughRows);
+  return has_enough_threads ? std::nullopt : outermost;
+}
+
+Expr reduce_in_parts(Primitive combine, const Expr& input, const DimSet& dims, size_t dim,
+                     const Size& parts, const Size& part_size) {
+  if (parts == 1) return reduce_at_once(combine, input, dims);
+  Shape sizes = input.sizes();
+  Shape strides = input.view().strides;
+  DimSet within_part = dims;
+  sizes[dim] = part_size;
+  strides.insert(strides.begin(), strides[dim] * part_size);
+  sizes.insert(sizes.begin(), parts);
+  within_part.insert(within_part.begin(), false);
+  const Expr partial = reduce_at_once(combine, input.restrided(sizes, strides), within_part);
+  DimSet across_parts(sizes.size(), false);
+  across_parts[0] = true;
+  const Expr total = reduce_at_once(combine, partial, across_parts);
+  return total.reshape(Shape(total.sizes().begin() + 1, total.sizes().end()));
+}
+
+// For a dimension whose size varies: equal parts, and then at least one position that is left over.
+Expr reduce_in_uneven_parts(Primitive combine, const Expr& input, const DimSet& dims, size_t dim) {
+  const Size size = input.size(dim);
+  if (input.premises().decide(size <= 2 * kMostParts)) {
+    const bool is_alone = reduced_count(input, dims) == size;
+    return reduce_in_parts(combine, input, dims, dim, is_alone ? 1 : size, 1);
   }
-  Size parts = std::clamp<Size>(length / kShortestPart, 1, kMostParts);
-  while (input.size(*outermost) % parts != 0) --parts;
-  return {parts, *outermost};
+  const Size part_size = floor_div(size - 1, kMostParts);
+  const Size covered = kMostParts * part_size;
+  const Expr leftover = reduce_at_once(combine, input.narrow(dim, covered, size - covered), dims);
+  input.builder().node(leftover.view().node).is_leftover = true;
+  return apply(combine,
+               {reduce_in_parts(combine, input, dims, dim, kMostParts, part_size), leftover});
 }
 
 void add_indices(PrimitiveNode& node, std::span<const IndexedDim> indices, const Shape& sizes) {
@@ -126,12 +158,21 @@ Shape broadcast_sizes(const Shape& first, const Shape& second) {
   Shape sizes = first;
   for (size_t dim = 0; dim < second.size(); ++dim) {
     Size& size = sizes[dim + first.size() - second.size()];
-    require(size == second[dim] || size == 1 || second[dim] == 1);
+    require(size.hint() == second[dim].hint() || size == 1 || second[dim] == 1);
     if (size == 1) size = second[dim];
   }
   return sizes;
 }
 
+Size reduced_count(const Expr& input, const DimSet& dims) {
+  Size count = 1;
+  for (size_t dim = 0; dim < input.rank(); ++dim) {
+    if (dims[dim]) count *= input.size(dim);
+  }
+  return count;
+}
+
+Premises& Expr::premises() const { return builder_->premises(); }
 DType Expr::dtype() const { return builder_->node(view_.node).dtype; }
 
 Expr Expr::to(DType dtype) const {
@@ -148,8 +189,9 @@ Expr Expr::to(DType dtype) const {
 
 Expr Expr::widened() const { return to(ir::widened(dtype())); }
 Expr Expr::constant(double value) const { return builder_->real(value, dtype()); }
+Expr Expr::number(const Size& value) const { return builder_->number(value, dtype()); }
 
-Expr Expr::restrided(Shape sizes, Shape strides, Size extra_offset) const {
+Expr Expr::restrided(Shape sizes, Shape strides, const Size& extra_offset) const {
   return {*builder_,
           {view_.node, std::move(sizes), std::move(strides), view_.offset + extra_offset}};
 }
@@ -159,7 +201,7 @@ Expr Expr::expand(const Shape& sizes) const {
   Shape strides(sizes.size(), 0);
   const size_t added = sizes.size() - rank();
   for (size_t dim = 0; dim < rank(); ++dim) {
-    require(size(dim) == 1 || size(dim) == sizes[added + dim]);
+    require(size(dim) == 1 || premises().rely_on_equal(size(dim), sizes[added + dim]));
     if (size(dim) != 1) strides[added + dim] = stride(dim);
   }
   return restrided(sizes, std::move(strides));
@@ -173,7 +215,7 @@ Expr Expr::unsqueeze(size_t dim) const {
   return result;
 }
 
-Expr Expr::narrow(size_t dim, Size start, Size length) const {
+Expr Expr::narrow(size_t dim, const Size& start, const Size& length) const {
   Expr result = *this;
   result.view_.sizes[dim] = length;
   result.view_.offset += start * stride(dim);
@@ -195,7 +237,7 @@ Expr Expr::flip(size_t dim) const {
 }
 
 Expr Expr::reshape(const Shape& sizes) const {
-  require(element_count(sizes) == element_count(view_.sizes));
+  require(premises().rely_on_equal(element_count(sizes), element_count(view_.sizes)));
   // If only dimensions of size 1 come and go, the others keep their strides.
   Shape strides(sizes.size(), 0);
   size_t from = 0;
@@ -230,9 +272,10 @@ Expr ExprBuilder::append(PrimitiveNode node) {
 }
 
 Expr ExprBuilder::shared(PrimitiveNode node) {
-  const auto [entry, is_new] = known_.try_emplace({node.kind, node.primitive, node.dtype, node.bits,
-                                                   node.sizes, node.operands, node.subscripts},
-                                                  next_id());
+  const auto [entry, is_new] =
+      known_.try_emplace({node.kind, node.primitive, node.dtype, node.bits,
+                          View{.sizes = node.sizes}, node.operands, node.subscripts},
+                         next_id());
   return is_new ? append(std::move(node)) : whole(entry->second);
 }
 
@@ -248,6 +291,11 @@ Expr ExprBuilder::integer(int64_t value, DType dtype) {
   if (is_floating(dtype)) return integer(value, DType::kInt64).to(dtype);
   if (dtype == DType::kBool) value = value != 0 ? 1 : 0;
   return shared({.kind = NodeKind::kConstant, .dtype = dtype, .bits = value});
+}
+
+Expr ExprBuilder::number(const Size& value, DType dtype) {
+  if (value.is_constant()) return real(static_cast<double>(value.hint()), dtype);
+  return iota({}, {}).restrided({}, {}, value).to(dtype);
 }
 
 Expr ExprBuilder::iota(const Shape& sizes, const Shape& steps) {
@@ -276,21 +324,16 @@ Expr where(const Expr& condition, const Expr& if_true, const Expr& if_false) {
 Expr reduce(Primitive combine, const Expr& input, const DimSet& dims) {
   require(!is_half(input.dtype()));
   if (input.dtype() == DType::kBool) combine = for_bool(combine);
-  const auto [parts, dim] = choose_parts(input, dims);
-  if (parts == 1) return reduce_at_once(combine, input, dims);
-
-  Shape sizes = input.sizes();
-  Shape strides = input.view().strides;
-  DimSet within_part = dims;
-  sizes[dim] /= parts;
-  strides.insert(strides.begin(), strides[dim] * sizes[dim]);
-  sizes.insert(sizes.begin(), parts);
-  within_part.insert(within_part.begin(), false);
-  const Expr partial = reduce_at_once(combine, input.restrided(sizes, strides), within_part);
-  DimSet across_parts(sizes.size(), false);
-  across_parts[0] = true;
-  const Expr total = reduce_at_once(combine, partial, across_parts);
-  return total.reshape(Shape(total.sizes().begin() + 1, total.sizes().end()));
+  const std::optional<size_t> dim = dim_to_split(input, dims);
+  if (!dim) return reduce_at_once(combine, input, dims);
+  if (!input.size(*dim).is_constant()) return reduce_in_uneven_parts(combine, input, dims, *dim);
+  const Size length = reduced_count(input, dims);
+  const int64_t size = input.size(*dim).hint();
+  int64_t parts = length.is_constant()
+                      ? std::clamp<int64_t>(length.hint() / kShortestPart, 1, kMostParts)
+                      : kMostParts;
+  while (size % parts != 0) --parts;
+  return reduce_in_parts(combine, input, dims, *dim, parts, size / parts);
 }
 
 Expr concat(std::span<const Expr> pieces, size_t dim) {

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "ir/premises.h"
 #include "ir/primitive_graph.h"
 
 // The language that decomposition rules are written in.
@@ -27,6 +28,7 @@ class Expr {
   Expr(ExprBuilder& builder, View view) : builder_(&builder), view_(std::move(view)) {}
 
   [[nodiscard]] ExprBuilder& builder() const { return *builder_; }
+  [[nodiscard]] Premises& premises() const;
   [[nodiscard]] const View& view() const { return view_; }
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] const Shape& sizes() const { return view_.sizes; }
@@ -35,13 +37,14 @@ class Expr {
   [[nodiscard]] size_t rank() const { return view_.sizes.size(); }
 
   [[nodiscard]] Expr to(DType dtype) const;
-  [[nodiscard]] Expr widened() const;               // half types to float32
-  [[nodiscard]] Expr constant(double value) const;  // of this dtype
+  [[nodiscard]] Expr widened() const;                  // half types to float32
+  [[nodiscard]] Expr constant(double value) const;     // of this dtype
+  [[nodiscard]] Expr number(const Size& value) const;  // of this dtype
 
-  [[nodiscard]] Expr restrided(Shape sizes, Shape strides, Size extra_offset = 0) const;
+  [[nodiscard]] Expr restrided(Shape sizes, Shape strides, const Size& extra_offset = 0) const;
   [[nodiscard]] Expr expand(const Shape& sizes) const;
   [[nodiscard]] Expr unsqueeze(size_t dim) const;
-  [[nodiscard]] Expr narrow(size_t dim, Size start, Size length) const;
+  [[nodiscard]] Expr narrow(size_t dim, const Size& start, const Size& length) const;
   [[nodiscard]] Expr transpose(size_t first, size_t second) const;
   [[nodiscard]] Expr flip(size_t dim) const;
   [[nodiscard]] Expr reshape(const Shape& sizes) const;
@@ -56,7 +59,9 @@ class Expr {
 // Appends nodes to a graph, sharing equal ones.
 class ExprBuilder {
  public:
-  explicit ExprBuilder(PrimitiveGraph& graph) : graph_(&graph) {}
+  ExprBuilder(PrimitiveGraph& graph, Premises& premises) : graph_(&graph), premises_(&premises) {}
+
+  [[nodiscard]] Premises& premises() const { return *premises_; }
 
   void set_origin(uint32_t graph_node) { origin_ = graph_node; }
   [[nodiscard]] PrimitiveNode& node(NodeId id) const { return graph_->nodes[id]; }
@@ -68,20 +73,23 @@ class ExprBuilder {
 
   Expr real(double value, DType dtype);
   Expr integer(int64_t value, DType dtype);
+  Expr number(const Size& value, DType dtype);
   // The sum of each coordinate times its step, as int64.
   Expr iota(const Shape& sizes, const Shape& steps);
-  Expr arange(Size count) { return iota({count}, {1}); }
+  Expr arange(const Size& count) { return iota({count}, {1}); }
 
  private:
-  using Key = std::tuple<NodeKind, Primitive, DType, int64_t, Shape, std::vector<View>,
+  using Key = std::tuple<NodeKind, Primitive, DType, int64_t, View, std::vector<View>,
                          std::vector<Subscript>>;
 
   PrimitiveGraph* graph_;
+  Premises* premises_;
   std::map<Key, NodeId> known_;
   uint32_t origin_ = 0;
 };
 
 DType widened(DType dtype);
+// Sizes that must be equal are checked when something is expanded to the result.
 Shape broadcast_sizes(const Shape& first, const Shape& second);
 
 // Operands broadcast, and must have one dtype.
@@ -90,6 +98,7 @@ Expr apply(Primitive primitive, std::initializer_list<Expr> operands);
 // else.
 Expr copy_of(const Expr& source);
 Expr where(const Expr& condition, const Expr& if_true, const Expr& if_false);
+Size reduced_count(const Expr& input, const DimSet& dims);
 // Keeps the reduced dimensions, with size 1. Combines by kAdd, kMul, kMax or kMin.
 Expr reduce(Primitive combine, const Expr& input, const DimSet& dims);
 Expr concat(std::span<const Expr> pieces, size_t dim);

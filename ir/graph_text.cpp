@@ -38,7 +38,7 @@ auto parse_until(Lexer& lexer, std::string_view close, Parse parse_item) {
 }
 
 std::string print_sizes(const Shape& shape) {
-  return joined(shape, [](Size size) { return std::to_string(size); });
+  return joined(shape, [](const Size& size) { return print(size); });
 }
 
 struct ArgumentPrinter {
@@ -50,6 +50,7 @@ struct ArgumentPrinter {
   std::string operator()(std::monostate /*none*/) const { return "None"; }
   std::string operator()(bool value) const { return value ? "True" : "False"; }
   std::string operator()(int64_t value) const { return std::to_string(value); }
+  std::string operator()(const Size& size) const { return print(size); }
   std::string operator()(double value) const { return print_float(value); }
   std::string operator()(const std::string& value) const { return quote(value); }
   std::string operator()(Device device) const { return "@" + print(device); }
@@ -78,7 +79,7 @@ std::string print_result(const Result& result, Names names) {
   std::string text = result.type ? print(*result.type) : "?";
   if (!result.alias) return text;
   text += (result.alias->is_same_tensor ? " same " : " view ") + names[result.alias->operand];
-  if (result.alias->offset != 0) text += " + " + std::to_string(result.alias->offset);
+  if (result.alias->offset != 0) text += " + " + print(result.alias->offset);
   return text;
 }
 
@@ -205,7 +206,7 @@ TensorType parse_tensor_type(Lexer& lexer) {
   } else {
     lexer.fail("expected a dtype");
   }
-  const auto size = [&] { return lexer.expect_int(); };
+  const auto size = [&] { return Size(lexer.expect_int()); };
   lexer.expect("[");
   type.sizes = parse_until(lexer, "]", size);
   type.strides = lexer.accept("{") ? parse_until(lexer, "}", size) : contiguous_strides(type.sizes);

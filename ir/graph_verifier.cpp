@@ -37,11 +37,15 @@ class GraphVerifier {
   }
 
   void verify(const TensorType& type) const {
-    const auto is_negative = [](Size size) { return size < 0; };
+    const auto is_negative = [](const Size& size) { return size.hint() < 0; };
     require(type.sizes.size() == type.strides.size(), "needs one stride for each size");
     require(std::ranges::none_of(type.sizes, is_negative) &&
                 std::ranges::none_of(type.strides, is_negative),
             "has a negative size or stride");
+    require(
+        std::ranges::all_of(
+            type.sizes, [](const Size& size) { return size.is_constant() || size.hint() >= 2; }),
+        "has a size below 2 that is not constant");
   }
 
   void verify(const Argument& argument, const Graph::Node& node) const {

@@ -12,7 +12,7 @@ namespace {
 struct DTypeInfo {
   DType dtype;
   std::string_view name;
-  Size bytes;
+  int64_t bytes;
   bool is_floating;
 };
 
@@ -48,7 +48,7 @@ std::optional<DType> dtype_named(std::string_view name) {
   return row == kDTypes.end() ? std::nullopt : std::optional(row->dtype);
 }
 
-Size byte_size(DType dtype) { return info(dtype).bytes; }
+int64_t byte_size(DType dtype) { return info(dtype).bytes; }
 bool is_floating(DType dtype) { return info(dtype).is_floating; }
 bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 bool is_signed(DType dtype) { return dtype != DType::kUInt8 && dtype != DType::kBool; }
@@ -60,9 +60,15 @@ double largest_finite(DType dtype) {
                                   : std::numeric_limits<double>::max();
 }
 
+std::vector<int64_t> hints_of(const Shape& shape) {
+  std::vector<int64_t> hints(shape.size());
+  std::ranges::transform(shape, hints.begin(), &Size::hint);
+  return hints;
+}
+
 Size element_count(const Shape& sizes) {
   Size count = 1;
-  for (const Size size : sizes) count *= size;
+  for (const Size& size : sizes) count *= size;
   return count;
 }
 
@@ -71,7 +77,7 @@ Shape contiguous_strides(const Shape& sizes) {
   Size stride = 1;
   for (size_t dim = sizes.size(); dim-- > 0;) {
     strides[dim] = stride;
-    stride *= std::max<Size>(sizes[dim], 1);
+    if (sizes[dim] != 0) stride *= sizes[dim];
   }
   return strides;
 }
@@ -83,22 +89,23 @@ Size span_of(const Shape& sizes, const Shape& strides) {
   return span;
 }
 
-bool has_distinct_elements(const Shape& sizes, const Shape& strides) {
-  std::vector<std::pair<Size, Size>> by_stride;
+bool has_distinct_elements(const Shape& sizes, const Shape& strides, Premises& premises) {
+  std::vector<std::pair<int64_t, size_t>> by_stride;
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (sizes[dim] > 1) by_stride.emplace_back(strides[dim], sizes[dim]);
+    if (sizes[dim] != 0 && sizes[dim] != 1) by_stride.emplace_back(strides[dim].hint(), dim);
   }
   std::ranges::sort(by_stride);
   Size covered = 1;
-  for (const auto& [stride, size] : by_stride) {
-    if (stride < covered) return false;
-    covered += (size - 1) * stride;
+  for (const auto& [hint, dim] : by_stride) {
+    if (!premises.rely_on(strides[dim] >= covered)) return false;
+    covered += (sizes[dim] - 1) * strides[dim];
   }
   return true;
 }
 
-bool is_dense(const Shape& sizes, const Shape& strides) {
-  return span_of(sizes, strides) == element_count(sizes) && has_distinct_elements(sizes, strides);
+bool is_dense(const Shape& sizes, const Shape& strides, Premises& premises) {
+  return premises.rely_on_equal(span_of(sizes, strides), element_count(sizes)) &&
+         has_distinct_elements(sizes, strides, premises);
 }
 
 }  // namespace framejit::ir

@@ -16,7 +16,13 @@ struct View {
   Shape sizes;
   Shape strides;  // may be zero or negative
   Size offset = 0;
-  auto operator<=>(const View&) const = default;
+  bool operator==(const View&) const = default;
+  std::strong_ordering operator<=>(const View& other) const {
+    if (node != other.node) return node <=> other.node;
+    if (const auto order = compare_forms(sizes, other.sizes); order != 0) return order;
+    if (const auto order = compare_forms(strides, other.strides); order != 0) return order;
+    return compare_forms(offset, other.offset);
+  }
 };
 
 // A dimension that is addressed by data. Negative indices count from the end, and an index that is
@@ -24,7 +30,11 @@ struct View {
 struct Subscript {
   Size size = 0;
   Size stride = 0;
-  auto operator<=>(const Subscript&) const = default;
+  bool operator==(const Subscript&) const = default;
+  std::strong_ordering operator<=>(const Subscript& other) const {
+    return size != other.size ? compare_forms(size, other.size)
+                              : compare_forms(stride, other.stride);
+  }
 };
 
 enum class NodeKind : uint8_t {
@@ -54,6 +64,7 @@ struct PrimitiveNode {
   std::vector<Subscript> subscripts;
   int64_t bits = 0;  // of a constant: an int64, or for floating dtypes a double
   size_t dim = 0;
+  bool is_leftover = false;  // reduces the few elements that an even split of a reduction left
   // Set if the node is what this graph value's memory holds, until the next node that says so.
   std::optional<GraphValue> storage;
   uint32_t origin = 0;  // the graph node that it came from

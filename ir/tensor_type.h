@@ -1,7 +1,11 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <type_traits>
 #include <vector>
+
+#include "ir/sizes/size.h"
 
 namespace framejit::ir {
 
@@ -28,8 +32,7 @@ struct Device {
   bool operator==(const Device&) const = default;
 };
 
-// A size, stride or offset, in elements.
-using Size = int64_t;
+// Sizes or strides, in elements.
 using Shape = std::vector<Size>;
 
 // What a trace knows about a strided tensor. Its address and storage offset vary between calls.
@@ -41,5 +44,15 @@ struct TensorType {
   bool requires_grad = false;
   bool operator==(const TensorType&) const = default;
 };
+
+template <typename T, typename Plain>
+concept MaybeConst = std::same_as<std::remove_const_t<T>, Plain>;
+
+// Calls `visit` on each size and stride.
+template <MaybeConst<TensorType> Type, typename Visit>
+void for_each_size(Type& type, const Visit& visit) {
+  for (auto& size : type.sizes) visit(size);
+  for (auto& stride : type.strides) visit(stride);
+}
 
 }  // namespace framejit::ir

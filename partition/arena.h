@@ -14,7 +14,7 @@ struct ArenaRequest {
 };
 
 struct ArenaLayout {
-  static constexpr ir::Size kAlignment = 64;
+  static constexpr int64_t kAlignment = 64;
 
   std::vector<ir::Size> offsets;  // by request
   ir::Size bytes = 0;

@@ -17,15 +17,17 @@ constexpr Position kSiblingWindow = 64;
 
 // Whether each iteration touches another element: only then is a second trip worth saving.
 bool streams(const Access& access, const LoopNest& nest) {
-  return !nest.loops.empty() && std::ranges::count(access.index->strides, 0) == 0;
+  return !nest.loops.empty() && std::ranges::count(access.index->strides, Size(0)) == 0;
 }
 
 class Fuser {
  public:
-  Fuser(const ir::PrimitiveGraph& primitives, size_t input_count, const Placement& placement)
+  Fuser(const ir::PrimitiveGraph& primitives, size_t input_count, const Placement& placement,
+        ir::Premises& premises)
       : nodes_(primitives.nodes),
         input_count_(input_count),
         placement_(placement),
+        premises_(premises),
         buffers_(placement.is_exposed.size() + nodes_.size()) {}
 
   void add_node(NodeId id) {
@@ -76,7 +78,7 @@ class Fuser {
       buffer.first_use = std::min(buffer.first_use.value_or(position), position);
     }
     if (stage.nest.has(StoreKind::kCheck)) last_barrier_ = std::max(last_barrier_, position);
-    if (position == end()) items_.emplace_back(FusionGroup(std::move(stage)));
+    if (position == end()) items_.emplace_back(FusionGroup(std::move(stage), premises_));
   }
 
   std::vector<FusedItem> finish() && {
@@ -98,9 +100,10 @@ class Fuser {
           kernel.writes_input |= access.store != nullptr && access.buffer < input_count_;
         }
       }
-      auto [plan, arguments] = std::move(*group).finish(is_private);
+      auto [plan, arguments, symbols] = std::move(*group).finish(is_private);
       kernel.plan = std::move(plan);
       kernel.arguments = std::move(arguments);
+      kernel.symbols = std::move(symbols);
       if (!kernel.plan.passes.empty()) fused.emplace_back(std::move(kernel));
     }
     return fused;
@@ -118,6 +121,7 @@ class Fuser {
   const std::vector<ir::PrimitiveNode>& nodes_;
   size_t input_count_;
   const Placement& placement_;
+  ir::Premises& premises_;
   std::vector<BufferState> buffers_;
   std::vector<std::variant<NodeId, FusionGroup>> items_;
   Position last_barrier_ = -1;  // the last call or check
@@ -126,9 +130,9 @@ class Fuser {
 }  // namespace
 
 std::vector<FusedItem> fuse(const ir::PrimitiveGraph& primitives, size_t input_count,
-                            Placement& placement) {
-  std::vector<std::vector<Stage>> stages = build_stages(primitives, placement);
-  Fuser fuser(primitives, input_count, placement);
+                            Placement& placement, ir::Premises& premises) {
+  std::vector<std::vector<Stage>> stages = build_stages(primitives, placement, premises);
+  Fuser fuser(primitives, input_count, placement, premises);
   for (NodeId id = 0; id < stages.size(); ++id) {
     fuser.add_node(id);
     for (Stage& stage : stages[id]) fuser.add_stage(std::move(stage));

@@ -11,6 +11,7 @@ namespace framejit::partition {
 struct FusedKernel {
   KernelPlan plan;
   std::vector<KernelArgument> arguments;
+  std::vector<Size> symbols;      // what each of the plan's stands for, over the graph's
   std::vector<uint32_t> origins;  // graph nodes
   bool writes_input = false;
 };
@@ -21,6 +22,6 @@ using FusedItem = std::variant<FusedKernel, ir::NodeId>;
 // Groups the stored nodes into kernels, and gives everything in an order in which it may run. Work
 // only ever moves earlier, and a write to an input never passes a call or a check.
 std::vector<FusedItem> fuse(const ir::PrimitiveGraph& primitives, size_t input_count,
-                            Placement& placement);
+                            Placement& placement, ir::Premises& premises);
 
 }  // namespace framejit::partition

@@ -6,25 +6,26 @@
 #include <ranges>
 
 #include "ir/layout.h"
+#include "partition/plan_symbols.h"
 
 namespace framejit::partition {
 namespace {
 
 constexpr size_t kMostInstructions = 400;
 constexpr size_t kMostPasses = 10;
-constexpr Size kMostScratchBytes = Size{256} << 10;
+constexpr int64_t kMostScratchBytes = 256 << 10;
+// A row whose length varies gets this many elements of scratch, or else all that is left.
+constexpr int64_t kVaryingScratch = 1 << 14;
 // With less work than this a kernel needs no threads, and so not many rows.
-constexpr Size kSmallCost = 1 << 18;
-constexpr Size kEnoughRows = 8;
+constexpr int64_t kSmallCost = 1 << 18;
+constexpr int64_t kEnoughRows = 8;
 // A pass with no loop inside the rows has no vectors. Beside a long row that does not matter.
-constexpr Size kLongRow = 128;
-constexpr Size kCheapWithoutVectors = 24;
-// A reduction that keeps its innermost loop holds a total for each iteration of it.
-constexpr Size kMostColumnsInRow = 2048;
+constexpr int64_t kLongRow = 128;
+constexpr int64_t kCheapWithoutVectors = 24;
 
-size_t depth_of(const LoopNest& nest, Size rows) {
+size_t depth_of(const LoopNest& nest, const Size& rows) {
   size_t depth = 0;
-  for (Size count = 1; count < rows; ++depth) count *= nest.loops[depth].size;
+  for (Size count = 1; count != rows; ++depth) count *= nest.loops[depth].size;
   return depth;
 }
 
@@ -32,25 +33,25 @@ size_t depth_of(const LoopNest& nest, Size rows) {
 // addresses that the first row uses.
 using PlacedIndex = std::pair<const Index*, const LoopNest*>;
 std::optional<std::pair<Size, Size>> row_extent(const std::vector<PlacedIndex>& accesses,
-                                                size_t depth) {
+                                                size_t depth, ir::Premises& premises) {
   const auto& [first, first_nest] = accesses.front();
-  auto extent = address_range(*first, first_nest->loops, depth);
+  auto extent = address_range(*first, first_nest->loops, premises, depth);
   for (const auto& [index, nest] : accesses) {
     if (!index->indirect.empty() ||
         !std::equal(first->strides.begin(), first->strides.begin() + static_cast<ptrdiff_t>(depth),
                     index->strides.begin())) {
       return std::nullopt;
     }
-    const auto [low, high] = address_range(*index, nest->loops, depth);
-    extent = {std::min(extent.first, low), std::max(extent.second, high)};
+    const auto [low, high] = address_range(*index, nest->loops, premises, depth);
+    extent = {premises.min(extent.first, low), premises.max(extent.second, high)};
   }
   ir::Shape sizes{extent.second - extent.first + 1};
   ir::Shape strides{1};
   for (size_t loop = 0; loop < depth; ++loop) {
     sizes.push_back(first_nest->loops[loop].size);
-    strides.push_back(std::abs(first->strides[loop]));
+    strides.push_back(premises.abs(first->strides[loop]));
   }
-  return ir::has_distinct_elements(sizes, strides) ? std::optional(extent) : std::nullopt;
+  return ir::has_distinct_elements(sizes, strides, premises) ? std::optional(extent) : std::nullopt;
 }
 
 bool may_conflict(const Access& first, const Access& second) {
@@ -60,12 +61,13 @@ bool may_conflict(const Access& first, const Access& second) {
 }
 
 // Whether running `later` row by row after `earlier` is the same as running it after all rows.
-bool rows_are_independent(const LoopNest& earlier, const LoopNest& later, size_t depth) {
+bool rows_are_independent(const LoopNest& earlier, const LoopNest& later, size_t depth,
+                          ir::Premises& premises) {
   const std::vector<Access> later_accesses = accesses_of(later);
   for (const Access& first : accesses_of(earlier)) {
     for (const Access& second : later_accesses) {
       if (may_conflict(first, second) &&
-          !row_extent({{first.index, &earlier}, {second.index, &later}}, depth)) {
+          !row_extent({{first.index, &earlier}, {second.index, &later}}, depth, premises)) {
         return false;
       }
     }
@@ -119,41 +121,49 @@ void append_to(LoopNest& pass, const LoopNest& nest) {
 }
 
 // Splits loops until all the nests agree on those that count the rows.
-bool align_rows(std::vector<LoopNest>& nests, Size rows) {
-  std::set<Size> boundaries{rows};
+bool align_rows(std::vector<LoopNest>& nests, const Size& rows) {
+  Boundaries boundaries{rows};
   for (const LoopNest& nest : nests) {
-    for (const Size boundary : loop_boundaries(nest)) {
-      if (boundary < rows) boundaries.insert(boundary);
+    for (const Size& boundary : loop_boundaries(nest)) {
+      if (boundary.hint() < rows.hint()) boundaries.insert(boundary);
     }
   }
   return std::ranges::all_of(nests, [&](LoopNest& nest) {
-    return refine_loops(nest, boundaries) &&
-           std::ranges::none_of(nest.loops | std::views::take(depth_of(nest, rows)),
-                                &Loop::is_serial);
+    if (!refine_loops(nest, boundaries)) return false;
+    const auto row_loops = nest.loops | std::views::take(depth_of(nest, rows));
+    return std::ranges::none_of(row_loops, &Loop::is_serial) &&
+           std::ranges::equal(row_loops, nests.front().loops | std::views::take(row_loops.size()));
   });
 }
 
-bool last_follows_by_rows(const std::vector<LoopNest>& nests, size_t earlier_count, Size rows) {
+bool last_follows_by_rows(const std::vector<LoopNest>& nests, size_t earlier_count,
+                          const Size& rows, ir::Premises& premises) {
   const size_t depth = depth_of(nests.back(), rows);
   return std::ranges::all_of(nests | std::views::take(earlier_count), [&](const LoopNest& earlier) {
-    return rows_are_independent(earlier, nests.back(), depth);
+    return rows_are_independent(earlier, nests.back(), depth, premises);
   });
 }
 
-bool are_good_rows(const std::vector<LoopNest>& nests, Size rows) {
-  Size cost = 0;
-  Size longest_row = 1;
+bool are_good_rows(const std::vector<LoopNest>& nests, const Size& rows, ir::Premises& premises) {
+  Size row_cost = 0;
+  int64_t longest_row = 1;
   for (const LoopNest& nest : nests) {
-    cost += nest.iterations() * nest.cost();
-    longest_row = std::max(longest_row, nest.iterations() / rows);
+    const Size row = nest.iterations(depth_of(nest, rows));
+    row_cost += row * nest.cost();
+    longest_row = std::max(longest_row, typical(row));
   }
-  if (longest_row == 1 || (rows < kEnoughRows && cost > kSmallCost)) return false;
-  return std::ranges::all_of(nests, [&](const LoopNest& nest) {
+  const auto suits = [&](const LoopNest& nest) {
     if (nest.iterations() == rows)
       return longest_row >= kLongRow || nest.cost() <= kCheapWithoutVectors;
     return !nest.has(StoreKind::kReduce) || nest.loops.back().is_serial ||
-           nest.loops.back().size <= kMostColumnsInRow;
-  });
+           premises.rely_on(nest.loops.back().size <= KernelPlan::kMostColumnsInRow);
+  };
+  if (longest_row == 1 || !std::ranges::all_of(nests, suits)) return false;
+  if (premises.prove(rows >= kEnoughRows)) return true;
+  if (rows.is_constant()) return premises.favour(rows * row_cost <= kSmallCost);
+  // A number that varies is at least 2, which will do unless the rows are huge.
+  return premises.decide(row_cost <= kEnoughRows * kSmallCost) ||
+         premises.decide(rows >= kEnoughRows);
 }
 
 // Splitting may have left more than the one loop that a reduction can keep inside its serial ones.
@@ -165,7 +175,8 @@ bool is_valid_reduction(const LoopNest& nest) {
 
 }  // namespace
 
-FusionGroup::FusionGroup(Stage stage) : origins_(std::move(stage.origins)) {
+FusionGroup::FusionGroup(Stage stage, ir::Premises& premises)
+    : premises_(&premises), origins_(std::move(stage.origins)) {
   passes_.push_back(std::move(stage.nest));
 }
 
@@ -196,30 +207,32 @@ bool FusionGroup::try_join_last_pass(const LoopNest& nest) {
     pass.loops = added.loops;
   }
   if (!is_valid_reduction(pass) || !iterations_are_independent(pass, added) ||
-      !last_follows_by_rows(nests, nests.size() - 2, rows_)) {
+      !last_follows_by_rows(nests, nests.size() - 2, rows_, *premises_)) {
     return false;
   }
   append_to(pass, added);
   nests.pop_back();
-  if (nests.size() > 1 && !are_good_rows(nests, rows_)) return false;
+  if (nests.size() > 1 && !are_good_rows(nests, rows_, *premises_)) return false;
   passes_ = std::move(nests);
   return true;
 }
 
 bool FusionGroup::try_add_pass(const LoopNest& nest) {
   if (passes_.size() == kMostPasses) return false;
-  std::set<Size> candidates{rows_};
+  Boundaries candidates{rows_};
   if (passes_.size() == 1) {
     candidates = loop_boundaries(nest);
     candidates.merge(loop_boundaries(passes_.front()));
   }
   // The most rows give the shortest ones, which stay in the nearest cache.
-  for (const Size rows : candidates | std::views::reverse) {
-    if (nest.iterations() % rows != 0 || passes_.front().iterations() % rows != 0) continue;
+  for (const Size& rows : candidates | std::views::reverse) {
+    if (!divide_exactly(nest.iterations(), rows) ||
+        !divide_exactly(passes_.front().iterations(), rows))
+      continue;
     std::vector<LoopNest> nests = passes_;
     nests.push_back(nest);
-    if (align_rows(nests, rows) && are_good_rows(nests, rows) &&
-        last_follows_by_rows(nests, passes_.size(), rows)) {
+    if (align_rows(nests, rows) && last_follows_by_rows(nests, passes_.size(), rows, *premises_) &&
+        are_good_rows(nests, rows, *premises_)) {
       passes_ = std::move(nests);
       rows_ = rows;
       return true;
@@ -229,7 +242,7 @@ bool FusionGroup::try_add_pass(const LoopNest& nest) {
 }
 
 // Returns the size of the scratch, or zero if the buffer must stay as it is.
-Size FusionGroup::move_to_scratch(BufferId buffer, Size most_elements) {
+int64_t FusionGroup::move_to_scratch(BufferId buffer, int64_t most_elements) {
   if (passes_.size() == 1) return 0;
   const size_t depth = depth_of(passes_.front(), rows_);
   std::vector<PlacedIndex> accesses;
@@ -238,13 +251,21 @@ Size FusionGroup::move_to_scratch(BufferId buffer, Size most_elements) {
       if (access.buffer == buffer) accesses.emplace_back(access.index, &pass);
     }
   }
-  const auto extent = row_extent(accesses, depth);
-  if (!extent || extent->second - extent->first >= most_elements) return 0;
+  const auto extent = row_extent(accesses, depth, *premises_);
+  if (!extent) return 0;
+  const Size needed = extent->second - extent->first + 1;
+  int64_t room = most_elements;
+  if (needed.is_constant()) {
+    room = std::min(room, needed.hint());
+  } else if (needed.hint() <= kVaryingScratch) {
+    room = std::min(room, kVaryingScratch);
+  }
+  if (!premises_->rely_on(needed <= room)) return 0;
   for (Index* index : indices_into(buffer)) {
     index->offset -= extent->first;
     std::fill_n(index->strides.begin(), depth, 0);
   }
-  return extent->second - extent->first + 1;
+  return room;
 }
 
 std::vector<Index*> FusionGroup::indices_into(BufferId buffer) {
@@ -263,7 +284,7 @@ std::vector<Index*> FusionGroup::indices_into(BufferId buffer) {
 
 Size FusionGroup::remove_common_offset(BufferId buffer) {
   const std::vector<Index*> indices = indices_into(buffer);
-  const Size common = (*std::ranges::min_element(indices, {}, &Index::offset))->offset;
+  Size common = (*std::ranges::min_element(indices, ByHint{}, &Index::offset))->offset;
   for (Index* index : indices) index->offset -= common;
   return common;
 }
@@ -288,11 +309,11 @@ FusionGroup::Finished FusionGroup::finish(const std::function<bool(BufferId)>& i
 
   // Buffers are numbered in order of use, so that equal kernels have equal plans.
   std::vector<std::pair<BufferId, KernelPlan::Buffer>> used;
-  Size free_scratch = kMostScratchBytes;
+  int64_t free_scratch = kMostScratchBytes;
   for (const LoopNest& pass : passes_) {
     const auto note = [&](BufferId id, ir::DType dtype) {
       if (std::ranges::count(used, id, &decltype(used)::value_type::first) != 0) return;
-      const Size scratch =
+      const int64_t scratch =
           is_private(id) ? move_to_scratch(id, free_scratch / byte_size(dtype)) : 0;
       free_scratch -= scratch * byte_size(dtype);
       used.push_back({id, {dtype, scratch}});
@@ -326,6 +347,7 @@ FusionGroup::Finished FusionGroup::finish(const std::function<bool(BufferId)>& i
     merge_loops(pass, finished.plan.row_depth);
   }
   finished.plan.passes = std::move(passes_);
+  finished.symbols = extract_symbols(finished.plan, *premises_);
   return finished;
 }
 

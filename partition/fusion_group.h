@@ -12,7 +12,7 @@ namespace framejit::partition {
 // Stages that will run as one kernel, in the order in which they were added.
 class FusionGroup {
  public:
-  explicit FusionGroup(Stage stage);
+  FusionGroup(Stage stage, ir::Premises& premises);
 
   // Adds the stage to the last pass, or as a pass over the same rows. False, with nothing changed,
   // if that could change a result or would not pay.
@@ -26,6 +26,7 @@ class FusionGroup {
   struct Finished {
     KernelPlan plan;
     std::vector<KernelArgument> arguments;
+    std::vector<Size> symbols;  // what the plan's stand for
   };
   Finished finish(const std::function<bool(BufferId)>& is_private) &&;
 
@@ -34,9 +35,10 @@ class FusionGroup {
   bool try_add_pass(const LoopNest& nest);
   void remove_dead_stores(const std::function<bool(BufferId)>& is_private);
   [[nodiscard]] std::vector<Index*> indices_into(BufferId buffer);
-  [[nodiscard]] Size move_to_scratch(BufferId buffer, Size most_elements);
+  [[nodiscard]] int64_t move_to_scratch(BufferId buffer, int64_t most_elements);
   [[nodiscard]] Size remove_common_offset(BufferId buffer);
 
+  ir::Premises* premises_;
   std::vector<LoopNest> passes_;
   Size rows_ = 1;
   std::set<uint32_t> origins_;

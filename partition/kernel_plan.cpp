@@ -12,16 +12,16 @@ using std::to_string;
 
 std::string print(const Index& index) {
   std::string text;
-  const auto add_term = [&](const std::string& variable, Size stride) {
+  const auto add_term = [&](const std::string& variable, const Size& stride) {
     if (stride == 0) return;
-    text += (text.empty() ? "" : " + ") + (stride == 1 ? "" : to_string(stride) + "*") + variable;
+    text += (text.empty() ? "" : " + ") + (stride == 1 ? "" : ir::print(stride) + "*") + variable;
   };
   for (size_t loop = 0; loop < index.strides.size(); ++loop) {
     add_term("i" + to_string(loop), index.strides[loop]);
   }
   for (const auto& [value, stride] : index.indirect) add_term("%" + to_string(value), stride);
   if (text.empty() || index.offset != 0)
-    text += (text.empty() ? "" : " + ") + to_string(index.offset);
+    text += (text.empty() ? "" : " + ") + ir::print(index.offset);
   return "[" + text + "]";
 }
 
@@ -70,7 +70,7 @@ std::string print(const KernelPlan& plan) {
     for (size_t loop = 0; loop < pass.loops.size(); ++loop) {
       text += loop < plan.row_depth ? " row" : "";
       text += pass.loops[loop].is_serial ? " serial" : "";
-      text += " i" + to_string(loop) + "<" + to_string(pass.loops[loop].size);
+      text += " i" + to_string(loop) + "<" + ir::print(pass.loops[loop].size);
     }
     text += "\n";
     for (size_t value = 0; value < pass.body.size(); ++value) {

@@ -4,14 +4,24 @@
 
 namespace framejit::partition {
 
+std::strong_ordering Index::operator<=>(const Index& other) const {
+  if (const auto order = compare_forms(offset, other.offset); order != 0) return order;
+  if (const auto order = compare_forms(strides, other.strides); order != 0) return order;
+  return std::lexicographical_compare_three_way(
+      indirect.begin(), indirect.end(), other.indirect.begin(), other.indirect.end(),
+      [](const auto& a, const auto& b) {
+        return a.first != b.first ? a.first <=> b.first : compare_forms(a.second, b.second);
+      });
+}
+
 Size LoopNest::iterations(size_t first_loop) const {
   Size count = 1;
   for (size_t loop = first_loop; loop < loops.size(); ++loop) count *= loops[loop].size;
   return count;
 }
 
-Size LoopNest::cost() const {
-  Size total = 2 * static_cast<Size>(stores.size());
+int64_t LoopNest::cost() const {
+  int64_t total = 2 * static_cast<int64_t>(stores.size());
   for (const Instruction& instruction : body) total += info(instruction.primitive).cost;
   return total;
 }
@@ -32,18 +42,19 @@ std::vector<Access> accesses_of(const LoopNest& nest) {
 }
 
 std::pair<Size, Size> address_range(const Index& index, const std::vector<Loop>& loops,
-                                    size_t first_loop) {
+                                    ir::Premises& premises, size_t first_loop) {
   std::pair<Size, Size> range{index.offset, index.offset};
   for (size_t loop = first_loop; loop < loops.size(); ++loop) {
-    const Size reach = index.strides[loop] * (loops[loop].size - 1);
-    (reach < 0 ? range.first : range.second) += reach;
+    const Size& stride = index.strides[loop];
+    if (stride == 0) continue;
+    (premises.decide(stride >= 0) ? range.second : range.first) += stride * (loops[loop].size - 1);
   }
   return range;
 }
 
-void split_loop(LoopNest& nest, size_t loop, Size inner_size) {
+void split_loop(LoopNest& nest, size_t loop, const Size& inner_size) {
   const auto position = static_cast<ptrdiff_t>(loop);
-  const Loop outer{nest.loops[loop].size / inner_size, nest.loops[loop].is_serial};
+  const Loop outer{ceil_div(nest.loops[loop].size, inner_size), nest.loops[loop].is_serial};
   nest.loops[loop].size = inner_size;
   nest.loops.insert(nest.loops.begin() + position, outer);
   nest.for_each_index([&](Index& index) {
@@ -78,27 +89,36 @@ void merge_loops(LoopNest& nest, size_t first_loop) {
   }
 }
 
-std::set<Size> loop_boundaries(const LoopNest& nest) {
-  std::set<Size> boundaries;
+Boundaries loop_boundaries(const LoopNest& nest) {
+  Boundaries boundaries;
   Size count = 1;
   for (const Loop& loop : nest.loops) boundaries.insert(count *= loop.size);
   return boundaries;
 }
 
-bool refine_loops(LoopNest& nest, const std::set<Size>& boundaries) {
+bool refine_loops(LoopNest& nest, const Boundaries& boundaries) {
   size_t loop = 0;
   Size before = 1;
-  for (const Size boundary : boundaries) {
-    while (loop < nest.loops.size() && before * nest.loops[loop].size <= boundary) {
+  for (const Size& boundary : boundaries) {
+    while (loop < nest.loops.size() &&
+           before.hint() * nest.loops[loop].size.hint() <= boundary.hint()) {
       before *= nest.loops[loop++].size;
     }
     if (before == boundary) continue;
     if (loop == nest.loops.size()) return false;
-    const Size after = before * nest.loops[loop].size;
-    if (boundary % before != 0 || after % boundary != 0) return false;
-    split_loop(nest, loop, after / boundary);
+    const std::optional<Size> outer = divide_exactly(boundary, before);
+    const std::optional<Size> inner =
+        outer ? divide_exactly(nest.loops[loop].size, *outer) : std::nullopt;
+    if (!inner) return false;
+    split_loop(nest, loop, *inner);
+    nest.loops[loop].size = *outer;
   }
   return true;
+}
+
+int64_t typical(const Size& size) {
+  constexpr int64_t kLong = 1024;
+  return size.is_constant() ? size.hint() : kLong;
 }
 
 void remove_dead_instructions(LoopNest& nest) {

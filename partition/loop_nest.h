@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "ir/premises.h"
 #include "ir/primitive.h"
 #include "ir/tensor_type.h"
 
@@ -22,7 +23,8 @@ struct Index {
   Size offset = 0;
   ir::Shape strides;
   std::vector<std::pair<ValueId, Size>> indirect;
-  auto operator<=>(const Index&) const = default;
+  bool operator==(const Index&) const = default;
+  std::strong_ordering operator<=>(const Index& other) const;  // by form
 };
 
 struct Instruction {
@@ -32,7 +34,7 @@ struct Instruction {
   int64_t bits = 0;                   // of a constant: an int64, or for floating dtypes a double
   BufferId buffer = 0;                // of a load
   Index index;                        // of a load or an index
-  auto operator<=>(const Instruction&) const = default;
+  bool operator==(const Instruction&) const = default;
 
   [[nodiscard]] bool is_load() const { return primitive == ir::Primitive::kLoad; }
   [[nodiscard]] bool has_index() const { return is_load() || primitive == ir::Primitive::kIndex; }
@@ -68,7 +70,7 @@ struct LoopNest {
   std::vector<Store> stores;
 
   [[nodiscard]] Size iterations(size_t first_loop = 0) const;
-  [[nodiscard]] Size cost() const;  // of one iteration
+  [[nodiscard]] int64_t cost() const;  // of one iteration
   [[nodiscard]] bool has(StoreKind kind) const;
 
   template <typename Visit>
@@ -97,19 +99,29 @@ std::vector<Access> accesses_of(const LoopNest& nest);
 
 // The least and greatest address over the loops from `first_loop` in. Ignores indirect terms.
 std::pair<Size, Size> address_range(const Index& index, const std::vector<Loop>& loops,
-                                    size_t first_loop = 0);
+                                    ir::Premises& premises, size_t first_loop = 0);
 
-// Makes two loops of one; the inner gets `inner_size`, which must divide it.
-void split_loop(LoopNest& nest, size_t loop, Size inner_size);
+// Makes two loops of one; the inner gets `inner_size`. The outer's size is rounded up.
+void split_loop(LoopNest& nest, size_t loop, const Size& inner_size);
 // Keeps the named loops, in that order. Any other must have size 1.
 void reorder_loops(LoopNest& nest, const std::vector<size_t>& order);
 // Joins neighbours that every index runs through as one, from `first_loop` in.
 void merge_loops(LoopNest& nest, size_t first_loop = 0);
 
+struct ByHint {
+  bool operator()(const Size& a, const Size& b) const {
+    return a.hint() != b.hint() ? a.hint() < b.hint() : compare_forms(a, b) < 0;
+  }
+};
+using Boundaries = std::set<Size, ByHint>;
+
 // The iteration count of the first loop, the first two, and so on.
-std::set<Size> loop_boundaries(const LoopNest& nest);
+Boundaries loop_boundaries(const LoopNest& nest);
 // Splits loops until the nest has these boundaries too. False if they do not divide evenly.
-bool refine_loops(LoopNest& nest, const std::set<Size>& boundaries);
+bool refine_loops(LoopNest& nest, const Boundaries& boundaries);
+
+// For estimates of cost: a size that varies counts as long, since that is when speed matters.
+int64_t typical(const Size& size);
 
 void remove_dead_instructions(LoopNest& nest);
 

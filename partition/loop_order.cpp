@@ -8,7 +8,7 @@
 namespace framejit::partition {
 namespace {
 
-constexpr Size kTypicalLanes = 16;
+constexpr int64_t kTypicalLanes = 16;
 constexpr double kScatteredAccessCost = 24;
 constexpr double kAcrossLanesCost = 10;
 
@@ -17,12 +17,12 @@ const Index& leading_index(const LoopNest& nest) {
   const Store& store = nest.stores.front();
   const Index* leader = &store.index;
   if (store.kind == StoreKind::kAssign) return *leader;
-  Size widest = 0;
+  int64_t widest = 0;
   for (const Instruction& load : nest.body) {
     if (!load.is_load()) continue;
-    Size count = 1;
+    int64_t count = 1;
     for (size_t loop = 0; loop < nest.loops.size(); ++loop) {
-      if (load.index.strides[loop] != 0) count *= nest.loops[loop].size;
+      if (load.index.strides[loop] != 0) count *= nest.loops[loop].size.hint();
     }
     if (count > widest) leader = &load.index;
     widest = std::max(widest, count);
@@ -33,14 +33,14 @@ const Index& leading_index(const LoopNest& nest) {
 void sort_by_stride(LoopNest& nest) {
   std::vector<size_t> order;
   for (size_t loop = 0; loop < nest.loops.size(); ++loop) {
-    if (nest.loops[loop].size > 1) order.push_back(loop);
+    if (nest.loops[loop].size != 1) order.push_back(loop);
   }
   if (!nest.has(StoreKind::kScatter)) {
     const Index& leader = leading_index(nest);
     std::ranges::stable_sort(order, std::less{}, [&](size_t loop) {
-      const Size stride = std::abs(leader.strides[loop]);
+      const int64_t stride = std::abs(leader.strides[loop].hint());
       return std::pair(nest.loops[loop].is_serial,
-                       stride == 0 ? std::numeric_limits<Size>::min() : -stride);
+                       stride == 0 ? std::numeric_limits<int64_t>::min() : -stride);
     });
   }
   reorder_loops(nest, order);
@@ -48,10 +48,11 @@ void sort_by_stride(LoopNest& nest) {
 
 // The cost of one iteration if this loop is the one that runs across lanes.
 double cost_as_innermost(const LoopNest& nest, size_t loop) {
-  Size serial_count = 1;
-  for (const Loop& each : nest.loops) serial_count *= each.is_serial ? each.size : 1;
+  double serial_count = 1;
+  for (const Loop& each : nest.loops)
+    serial_count *= each.is_serial ? static_cast<double>(typical(each.size)) : 1;
   const auto access_cost = [&](const Index& index, bool moves_indirectly) {
-    const Size stride = index.strides[loop];
+    const Size& stride = index.strides[loop];
     if (!moves_indirectly && (stride == 0 || stride == 1)) return 0.0;
     return !moves_indirectly && (stride == 2 || stride == -1) ? 2.0 : kScatteredAccessCost;
   };
@@ -65,13 +66,11 @@ double cost_as_innermost(const LoopNest& nest, size_t loop) {
     if (instruction.has_index() && instruction.index.strides[loop] != 0) moves[value] = true;
   }
   // A scattered store costs more than a scattered load.
-  per_vector +=
-      2 * access_cost(nest.stores.front().index, false) / static_cast<double>(serial_count);
-  const Size size = nest.loops[loop].size;
-  const Size vectors = (size + kTypicalLanes - 1) / kTypicalLanes;
+  per_vector += 2 * access_cost(nest.stores.front().index, false) / serial_count;
+  const int64_t size = typical(nest.loops[loop].size);
+  const int64_t vectors = (size + kTypicalLanes - 1) / kTypicalLanes;
   const double cost = per_vector * static_cast<double>(vectors) / static_cast<double>(size);
-  return nest.loops[loop].is_serial ? cost + (kAcrossLanesCost / static_cast<double>(serial_count))
-                                    : cost;
+  return nest.loops[loop].is_serial ? cost + (kAcrossLanesCost / serial_count) : cost;
 }
 
 }  // namespace

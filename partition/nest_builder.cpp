@@ -39,24 +39,55 @@ struct Obstacle {
   Size amount = 0;
 };
 
-Index address_in(const ir::Shape& strides, Size offset, const Coordinates& coordinates,
+Index address_in(const ir::Shape& strides, const Size& offset, const Coordinates& coordinates,
                  size_t loop_count) {
   Index address{.offset = offset, .strides = ir::Shape(loop_count, 0)};
   for (size_t dim = 0; dim < coordinates.size(); ++dim) {
     address.offset += strides[dim] * coordinates[dim].offset;
     for (size_t loop = 0; loop < loop_count; ++loop) {
-      address.strides[loop] += strides[dim] * coordinates[dim].strides[loop];
+      const Size& step = coordinates[dim].strides[loop];
+      if (step != 0) address.strides[loop] += strides[dim] * step;
     }
   }
   return address;
+}
+
+// Takes whole multiples of `radix` out of `rest`, and gives their number. It goes by form, so that
+// hints which happen to fit do not tie the nest to them. Any answer is safe.
+Size take_digit(Size& rest, const Size& radix) {
+  if (rest.is_constant() && radix.is_constant()) {
+    return std::exchange(rest, rest.hint() % radix.hint()).hint() / radix.hint();
+  }
+  if (const std::optional<Size> whole = divide_exactly(rest, radix)) {
+    rest = 0;
+    return *whole;
+  }
+  const bool is_negative = rest.hint() < 0;
+  const Size lead = radix.is_constant() ? radix : Size::sum_of({radix.terms().front()});
+  Size digit = 0;
+  if (!rest.is_constant()) {
+    for (const ir::Term& term : rest.terms())
+      digit += divide_exactly(Size::sum_of({term}), lead).value_or(0);
+  }
+  rest -= digit * radix;
+  if (rest.is_constant() && radix.is_constant()) digit += take_digit(rest, radix);
+  if (!is_negative && rest.hint() < 0) {
+    rest += radix;
+    digit -= 1;
+  }
+  return digit;
 }
 
 // Builds one nest. After an obstacle it goes on with meaningless values, and its result is dropped.
 class NestBuilder {
  public:
   NestBuilder(const ir::PrimitiveGraph& primitives, const Placement& placement, NodeId root,
-              const Domain& domain)
-      : nodes_(primitives.nodes), placement_(placement), root_(root), domain_(domain) {
+              const Domain& domain, ir::Premises& premises)
+      : nodes_(primitives.nodes),
+        placement_(placement),
+        root_(root),
+        domain_(domain),
+        premises_(premises) {
     stage_.nest.loops = domain.loops;
   }
 
@@ -79,7 +110,8 @@ class NestBuilder {
       store_.value = read(node.operands[0], at);
     } else {
       ir::Shape strides = node.strides;
-      for (size_t dim = 0; dim < strides.size(); ++dim) strides[dim] *= node.sizes[dim] > 1 ? 1 : 0;
+      for (size_t dim = 0; dim < strides.size(); ++dim)
+        strides[dim] *= node.sizes[dim] != 1 ? 1 : 0;
       store_.index = address_in(strides, 0, at, domain_.loops.size());
       const bool reduces = node.kind == NodeKind::kReduce;
       store_.kind = reduces ? StoreKind::kReduce : StoreKind::kAssign;
@@ -92,7 +124,7 @@ class NestBuilder {
 
  private:
   ValueId stop(Obstacle obstacle) {
-    if (!obstacle_) obstacle_ = obstacle;
+    if (!obstacle_) obstacle_ = std::move(obstacle);
     return 0;
   }
 
@@ -106,6 +138,10 @@ class NestBuilder {
 
   [[nodiscard]] Index address(const ir::View& view, const Coordinates& at) const {
     return address_in(view.strides, view.offset, at, domain_.loops.size());
+  }
+
+  [[nodiscard]] std::pair<Size, Size> range_of(const Index& index) const {
+    return address_range(index, domain_.loops, premises_);
   }
 
   ValueId read(const ir::View& view, const Coordinates& at) {
@@ -141,12 +177,12 @@ class NestBuilder {
     if (index == store_.index) return true;
     if (root.kind != NodeKind::kScatter) return false;
     const ir::View& target = root.operands[0];
-    const auto [first, last] = address_range(index, domain_.loops);
+    const auto [first, last] = range_of(index);
     Size target_last = target.offset;
     for (size_t dim = 0; dim < target.sizes.size(); ++dim) {
       target_last += (target.sizes[dim] - 1) * target.strides[dim];
     }
-    return last < target.offset || first > target_last;
+    return premises_.rely_on(last < target.offset) || premises_.rely_on(first > target_last);
   }
 
   ValueId load(NodeId id, const Index& index) {
@@ -179,8 +215,11 @@ class NestBuilder {
   }
 
   void add_subscripts(Index& index, const PrimitiveNode& node, const Coordinates& at) {
-    const auto number = [&](Size value) {
-      return emit({.dtype = ir::DType::kInt64, .bits = value});
+    const auto number = [&](const Size& value) {
+      if (value.is_constant()) return emit({.dtype = ir::DType::kInt64, .bits = value.hint()});
+      return emit({.primitive = Primitive::kIndex,
+                   .dtype = ir::DType::kInt64,
+                   .index = {value, ir::Shape(domain_.loops.size())}});
     };
     const auto apply = [&](Primitive primitive, std::array<ValueId, 3> operands) {
       const ir::DType dtype = info(primitive).gives_bool ? ir::DType::kBool : ir::DType::kInt64;
@@ -188,7 +227,7 @@ class NestBuilder {
     };
     const size_t first = node.operands.size() - node.subscripts.size();
     for (size_t i = 0; i < node.subscripts.size(); ++i) {
-      const auto [size, stride] = node.subscripts[i];
+      const auto& [size, stride] = node.subscripts[i];
       ValueId value = read(node.operands[first + i], at);
       value = apply(Primitive::kSelect, {apply(Primitive::kLess, {value, number(0)}),
                                          apply(Primitive::kAdd, {value, number(size)}), value});
@@ -203,19 +242,21 @@ class NestBuilder {
     const PrimitiveNode& node = nodes_[id];
     Index& position = at[node.dim];
     auto piece = node.operands.begin();
-    while (address_range(position, domain_.loops).first >= piece->sizes[node.dim]) {
+    while (premises_.rely_on(range_of(position).first >= piece->sizes[node.dim])) {
       position.offset -= (piece++)->sizes[node.dim];
     }
-    const Size end = piece->sizes[node.dim];
-    const auto [first, last] = address_range(position, domain_.loops);
-    if (last < end) return read(*piece, at);
+    const Size& end = piece->sizes[node.dim];
+    const auto [first, last] = range_of(position);
+    if (premises_.rely_on(last < end)) return read(*piece, at);
 
-    const auto loop =
-        static_cast<size_t>(std::ranges::max_element(position.strides) - position.strides.begin());
-    const Size stride = position.strides[loop];
-    if (stride > 0 && !domain_.loops[loop].is_serial) {
-      const Size inside = (end - first + stride - 1) / stride;
-      if (last - (stride * (domain_.loops[loop].size - inside)) < end) {
+    const auto loop = static_cast<size_t>(
+        std::ranges::max_element(position.strides, {}, &Size::hint) - position.strides.begin());
+    const Size& stride = position.strides[loop];
+    if (stride.hint() > 0 && !domain_.loops[loop].is_serial) {
+      const Size inside = ceil_div(end - first, stride);
+      const Size outside = domain_.loops[loop].size - inside;
+      if ((last - (stride * outside) < end).hint() && premises_.rely_on(inside > 0) &&
+          premises_.rely_on(outside > 0)) {
         return stop({Obstacle::Remedy::kCutLoop, id, loop, inside});
       }
     }
@@ -229,10 +270,7 @@ class NestBuilder {
     const size_t loop_count = domain_.loops.size();
     std::vector<size_t> dims(node.sizes.size());
     std::iota(dims.begin(), dims.end(), 0);
-    std::ranges::sort(dims, std::greater{}, [&](size_t dim) { return node.strides[dim]; });
-    const auto take_digit = [](Size& rest, Size radix) {
-      return std::exchange(rest, rest % radix) / radix;
-    };
+    std::ranges::sort(dims, std::greater{}, [&](size_t dim) { return node.strides[dim].hint(); });
     Coordinates at(dims.size(), Index{.strides = ir::Shape(loop_count, 0)});
     for (const size_t dim : dims) {
       if (node.sizes[dim] == 1) continue;
@@ -241,24 +279,28 @@ class NestBuilder {
         if (domain_.loops[loop].size == 1) continue;
         at[dim].strides[loop] = take_digit(index.strides[loop], node.strides[dim]);
       }
-      const auto [first, last] = address_range(at[dim], domain_.loops);
-      if (first < 0 || last >= node.sizes[dim])
+      const auto [first, last] = range_of(at[dim]);
+      if (!premises_.rely_on(first >= 0) || !premises_.rely_on(last < node.sizes[dim])) {
         stop(remedy_for_carry(id, at[dim], node.sizes[dim]));
+        return at;
+      }
     }
-    if (address_range(index, domain_.loops) != std::pair<Size, Size>{0, 0}) {
+    if (range_of(index) != std::pair<Size, Size>{0, 0}) {
       stop({Obstacle::Remedy::kStoreNode, id});
     }
     return at;
   }
 
-  [[nodiscard]] Obstacle remedy_for_carry(NodeId id, const Index& coordinate, Size size) const {
+  [[nodiscard]] Obstacle remedy_for_carry(NodeId id, const Index& coordinate,
+                                          const Size& size) const {
     for (size_t loop = 0; loop < domain_.loops.size(); ++loop) {
-      const Size stride = std::abs(coordinate.strides[loop]);
-      if (stride == 0 || size % stride != 0) continue;
-      const Size fitting = size / stride;
-      const Size count = domain_.loops[loop].size;
-      if (fitting > 1 && fitting < count && count % fitting == 0) {
-        return {Obstacle::Remedy::kSplitLoop, id, loop, fitting};
+      if (coordinate.strides[loop].hint() == 0) continue;
+      const std::optional<Size> fitting =
+          divide_exactly(size, premises_.abs(coordinate.strides[loop]));
+      const Size& count = domain_.loops[loop].size;
+      if (fitting && fitting->hint() > 1 && fitting->hint() < count.hint() &&
+          divide_exactly(count, *fitting)) {
+        return {Obstacle::Remedy::kSplitLoop, id, loop, *fitting};
       }
     }
     return {Obstacle::Remedy::kStoreNode, id};
@@ -268,6 +310,7 @@ class NestBuilder {
   const Placement& placement_;
   NodeId root_;
   const Domain& domain_;
+  ir::Premises& premises_;
   Stage stage_;
   Store store_;
   std::map<std::pair<NodeId, Index>, ValueId> computed_;
@@ -285,14 +328,15 @@ Domain whole_domain(const PrimitiveNode& node) {
                            (node.kind == NodeKind::kScatter && node.operands[0].strides[dim] == 0);
     domain.loops.push_back({sizes[dim], is_serial});
     domain.coordinates.push_back({.strides = ir::Shape(sizes.size(), 0)});
-    domain.coordinates.back().strides[dim] = sizes[dim] > 1 ? 1 : 0;
+    domain.coordinates.back().strides[dim] = sizes[dim] != 1 ? 1 : 0;
   }
   return domain;
 }
 
-void split(Domain& domain, size_t loop, Size inner_size) {
+void split(Domain& domain, size_t loop, const Size& inner_size) {
   const auto position = static_cast<ptrdiff_t>(loop);
-  const Loop outer{domain.loops[loop].size / inner_size, domain.loops[loop].is_serial};
+  const Loop outer{*divide_exactly(domain.loops[loop].size, inner_size),
+                   domain.loops[loop].is_serial};
   domain.loops[loop].size = inner_size;
   domain.loops.insert(domain.loops.begin() + position, outer);
   for (Index& at : domain.coordinates) {
@@ -301,26 +345,26 @@ void split(Domain& domain, size_t loop, Size inner_size) {
 }
 
 // Leaves `domain` the iterations from `count` on, and returns those before.
-Domain cut(Domain& domain, size_t loop, Size count) {
+Domain cut(Domain& domain, size_t loop, const Size& count) {
   Domain head = domain;
   head.loops[loop].size = count;
   domain.loops[loop].size -= count;
   for (Index& at : domain.coordinates) at.offset += at.strides[loop] * count;
   for (Domain* part : {&head, &domain}) {
-    for (Index& at : part->coordinates) at.strides[loop] *= part->loops[loop].size > 1 ? 1 : 0;
+    for (Index& at : part->coordinates) at.strides[loop] *= part->loops[loop].size != 1 ? 1 : 0;
   }
   return head;
 }
 
-std::vector<Stage> stages_of(const ir::PrimitiveGraph& primitives, Placement& placement,
-                             NodeId id) {
+std::vector<Stage> stages_of(const ir::PrimitiveGraph& primitives, Placement& placement, NodeId id,
+                             ir::Premises& premises) {
   const PrimitiveNode& node = primitives.nodes[id];
   const size_t most_pieces =
       kMostPiecesOfConsumer + (node.kind == NodeKind::kConcat ? node.operands.size() : 0);
   std::vector<Stage> stages;
   std::vector<Domain> pending{whole_domain(node)};
   while (!pending.empty()) {
-    NestBuilder builder(primitives, placement, id, pending.back());
+    NestBuilder builder(primitives, placement, id, pending.back(), premises);
     Stage stage = builder.build();
     const std::optional<Obstacle>& obstacle = builder.obstacle();
     if (!obstacle) {
@@ -345,14 +389,14 @@ std::vector<Stage> stages_of(const ir::PrimitiveGraph& primitives, Placement& pl
 }  // namespace
 
 std::vector<std::vector<Stage>> build_stages(const ir::PrimitiveGraph& primitives,
-                                             Placement& placement) {
+                                             Placement& placement, ir::Premises& premises) {
   std::vector<std::vector<Stage>> stages(primitives.nodes.size());
   // Readers come first, since they may ask for more of what they read to be stored.
   for (NodeId id = primitives.nodes.size(); id-- > 0;) {
     const NodeKind kind = primitives.nodes[id].kind;
     if (placement.is_stored(id) && kind != NodeKind::kMemory && kind != NodeKind::kCall &&
         kind != NodeKind::kUndefined) {
-      stages[id] = stages_of(primitives, placement, id);
+      stages[id] = stages_of(primitives, placement, id, premises);
     }
   }
   return stages;

@@ -17,6 +17,6 @@ struct Stage {
 // more nodes where inlining them would need another kind of index, or would read memory that has
 // been overwritten by then.
 std::vector<std::vector<Stage>> build_stages(const ir::PrimitiveGraph& primitives,
-                                             Placement& placement);
+                                             Placement& placement, ir::Premises& premises);
 
 }  // namespace framejit::partition

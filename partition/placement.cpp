@@ -18,7 +18,7 @@ constexpr int kCheapToRepeat = 16;
 constexpr int kDeepestFreeNode = 24;
 // Inlining keeps what it reads alive until the nest runs, long after eager would have freed it.
 constexpr int kMostHeldResults = 4;
-constexpr Size kLargeResult = 1 << 14;
+constexpr int64_t kLargeResult = 1 << 14;
 
 bool is_generated(const PrimitiveNode& node) {
   return node.kind == NodeKind::kConstant || node.kind == NodeKind::kIota ||
@@ -115,15 +115,24 @@ std::vector<bool> find_free_nodes(const ir::PrimitiveGraph& primitives,
 bool reads_in_place(const ir::View& view, const PrimitiveNode& node) {
   if (view.offset != 0 || view.sizes != node.sizes) return false;
   for (size_t dim = 0; dim < view.sizes.size(); ++dim) {
-    if (view.sizes[dim] > 1 && view.strides[dim] != node.strides[dim]) return false;
+    if (view.sizes[dim] != 1 && view.strides[dim] != node.strides[dim]) return false;
   }
   return true;
 }
 
 bool repeats_elements(const ir::View& view) {
-  ir::Shape strides = view.strides;
-  for (Size& stride : strides) stride = std::abs(stride);
-  return !ir::has_distinct_elements(view.sizes, strides);
+  // Either answer is safe, so the hints give it.
+  ir::Shape sizes;
+  ir::Shape strides;
+  for (const Size& size : view.sizes) sizes.emplace_back(size.hint());
+  for (const Size& stride : view.strides) strides.emplace_back(std::abs(stride.hint()));
+  ir::Premises none;
+  return !ir::has_distinct_elements(sizes, strides, none);
+}
+
+bool may_be_large(const PrimitiveNode& node) {
+  const Size count = ir::element_count(node.sizes);
+  return !count.is_constant() || count.hint() >= kLargeResult;
 }
 
 // Stores each node that inlining would compute more than once. Fusion may yet keep it in registers.
@@ -141,7 +150,7 @@ class RepetitionFinder {
     for (NodeId id = nodes_.size(); id-- > 0;) {
       const PrimitiveNode& node = nodes_[id];
       if (placement_.places[id] == Place::kDead || node.kind == NodeKind::kCall ||
-          node.kind == NodeKind::kMemory) {
+          node.kind == NodeKind::kMemory || node.is_leftover) {
         continue;
       }
       Use& use = uses_[id];
@@ -175,7 +184,7 @@ class RepetitionFinder {
     }
     Use& known = uses_[view.node];
     const bool is_result = source.kind == NodeKind::kMemory && !source.operands.empty();
-    if (is_result && known.nest != use.nest && ir::element_count(source.sizes) >= kLargeResult) {
+    if (is_result && known.nest != use.nest && may_be_large(source)) {
       ++held_results_[use.nest];
     }
     use.is_repeated |= known.is_repeated || (known.path != 0 && known.path != use.path);

@@ -24,9 +24,11 @@ enum class Need : uint8_t {
 
 class Scheduler {
  public:
-  Scheduler(const ir::Graph& graph, const ir::GraphValues& values, ir::PrimitiveGraph primitives)
+  Scheduler(const ir::Graph& graph, const ir::GraphValues& values, ir::PrimitiveGraph primitives,
+            ir::Premises& premises)
       : graph_(graph),
         values_(values),
+        premises_(premises),
         primitives_(std::move(primitives)),
         placement_(place_nodes(graph, values, primitives_)),
         tensor_of_(values.size()),
@@ -35,7 +37,7 @@ class Scheduler {
         last_use_(values.size()) {}
 
   Schedule run() && {
-    std::vector<FusedItem> items = fuse(primitives_, graph_.inputs.size(), placement_);
+    std::vector<FusedItem> items = fuse(primitives_, graph_.inputs.size(), placement_, premises_);
     name_tensors();
     find_needs(items);
     std::fill_n(exists_.begin(), graph_.inputs.size(), true);
@@ -140,7 +142,7 @@ class Scheduler {
 
   void add_kernel(FusedKernel kernel) {
     std::vector<GraphValue> used;
-    for (const auto [buffer, offset] : kernel.arguments) {
+    for (const auto& [buffer, offset] : kernel.arguments) {
       if (is_tensor_memory(buffer)) used.push_back(buffer);
     }
     const bool commits = kernel.writes_input;
@@ -191,7 +193,7 @@ class Scheduler {
     for (size_t step = 0; step < schedule_.steps.size(); ++step) {
       const auto* kernel = std::get_if<FusedKernel>(&schedule_.steps[step].action);
       if (kernel == nullptr) continue;
-      for (const auto [buffer, offset] : kernel->arguments) {
+      for (const auto& [buffer, offset] : kernel->arguments) {
         if (is_tensor_memory(buffer)) continue;
         const auto [entry, is_new] = request_of.try_emplace(buffer, requests.size());
         if (is_new) requests.push_back({byte_count(buffer), step});
@@ -214,6 +216,7 @@ class Scheduler {
       }
     }
     schedule_.written_inputs.assign(written.begin(), written.end());
+    schedule_.conditions.assign(premises_.conditions().begin(), premises_.conditions().end());
     schedule_.number_ranges = primitives_.number_ranges;
     schedule_.leaves_memory_undefined =
         std::ranges::count(primitives_.nodes, NodeKind::kUndefined, &ir::PrimitiveNode::kind) > 0;
@@ -221,6 +224,7 @@ class Scheduler {
 
   const ir::Graph& graph_;
   const ir::GraphValues& values_;
+  ir::Premises& premises_;
   ir::PrimitiveGraph primitives_;
   Placement placement_;
   std::vector<GraphValue> tensor_of_;
@@ -232,10 +236,12 @@ class Scheduler {
 
 }  // namespace
 
-std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphValues& values) {
-  std::optional<ir::PrimitiveGraph> primitives = decompose(graph, values);
+std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphValues& values,
+                                       ir::Premises::Reach reach) {
+  ir::Premises premises(graph.facts, reach);
+  std::optional<ir::PrimitiveGraph> primitives = decompose(graph, values, premises);
   if (!primitives) return std::nullopt;
-  return Scheduler(graph, values, std::move(*primitives)).run();
+  return Scheduler(graph, values, std::move(*primitives), premises).run();
 }
 
 std::string describe(const Schedule& schedule, const ir::Graph& graph) {

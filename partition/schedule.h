@@ -46,11 +46,13 @@ struct Schedule {
   // The schedule gives eager's results only if these overlap no other input, and these fit.
   std::vector<ir::GraphValue> written_inputs;
   std::vector<ir::NumberRange> number_ranges;
-  bool leaves_memory_undefined = false;  // as `empty` does, unless algorithms are deterministic
+  bool leaves_memory_undefined = false;   // as `empty` does, unless algorithms are deterministic
+  std::vector<ir::Condition> conditions;  // on sizes, beyond the graph's facts
 };
 
 // Decomposes, fuses and plans memory. Gives nothing if the graph can only be replayed as it is.
-std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphValues& values);
+std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphValues& values,
+                                       ir::Premises::Reach reach = ir::Premises::Reach::kNearHints);
 
 // A line for each kernel, with the operators in it, and each dispatcher call.
 std::string describe(const Schedule& schedule, const ir::Graph& graph);

@@ -70,6 +70,7 @@ struct RecipeWriter {
   }
   Recipe operator()(bool value) const { return number(value); }
   Recipe operator()(int64_t value) const { return number(value); }
+  Recipe operator()(const ir::Size& size) const { return number(size.hint()); }
   Recipe operator()(double value) const { return number(value); }
   Recipe operator()(const std::string& value) const { return constant(value); }
   Recipe operator()(ir::Device device) const {

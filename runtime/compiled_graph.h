@@ -25,7 +25,8 @@ union GraphInput {
 
 struct GraphRun {
   const GraphInput* inputs = nullptr;
-  c10::IValue* outputs = nullptr;  // constructed by the caller, as None
+  c10::IValue* outputs = nullptr;    // constructed by the caller, as None
+  const int64_t* symbols = nullptr;  // the run's values, by SymbolId
   // Set before the first write to an input's memory or draw from a generator. Until then a failed
   // run has had no effect, and eager can run the same code again to raise its own error.
   bool is_committed = false;
@@ -36,6 +37,7 @@ class CompiledGraph {
  public:
   struct Options {
     bool fuse = true;  // false replays every operator through the dispatcher
+    bool reduce_overhead = false;
   };
 
   virtual ~CompiledGraph() = default;

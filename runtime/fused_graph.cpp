@@ -26,10 +26,23 @@ using ir::GraphValue;
 using partition::Schedule;
 
 // Above these a run takes long enough to be worth letting other threads in.
-constexpr ir::Size kLongKernelCost = 1 << 20;
-constexpr ir::Size kLongCallElements = 1 << 15;
+constexpr int64_t kLongKernelCost = 1 << 20;
+constexpr int64_t kLongCallElements = 1 << 15;
 
 constexpr uint32_t kNone = UINT32_MAX;
+
+struct FixedType {
+  explicit FixedType(const ir::TensorType& type)
+      : dtype(type.dtype),
+        device(type.device),
+        sizes(ir::hints_of(type.sizes)),
+        strides(ir::hints_of(type.strides)) {}
+
+  ir::DType dtype;
+  ir::Device device;
+  std::vector<int64_t> sizes;
+  std::vector<int64_t> strides;
+};
 
 // The state of one run. A slot holds a tensor that the run made, and an address the memory that a
 // kernel sees.
@@ -45,7 +58,7 @@ struct Binding {
   GraphValue value = 0;
   uint32_t slot = 0;
   uint32_t address = kNone;
-  std::optional<ir::TensorType> type;
+  std::optional<FixedType> type;
 
   void bind(Frame& frame, c10::IValue tensor) const {
     frame.slots[slot] = std::move(tensor);
@@ -83,7 +96,7 @@ struct Allocate {
   Binding result;
 
   void operator()(Frame& frame) const {
-    const ir::TensorType& type = *result.type;
+    const FixedType& type = *result.type;
     result.bind(frame, at::Tensor(at::detail::empty_strided_cpu(
                            type.sizes, type.strides, static_cast<c10::ScalarType>(type.dtype))));
   }
@@ -92,7 +105,7 @@ struct Allocate {
 struct Alias {
   Binding result;
   GraphValue root;
-  ir::Size offset;
+  int64_t offset;
 
   void operator()(Frame& frame) const {
     const at::Tensor& base = *frame.values[root].tensor;
@@ -104,7 +117,7 @@ struct Alias {
   }
 };
 
-bool has_strides(const at::Tensor& tensor, const ir::TensorType& type) {
+bool has_strides(const at::Tensor& tensor, const FixedType& type) {
   const c10::IntArrayRef strides = tensor.strides();
   for (size_t dim = 0; dim < strides.size(); ++dim) {
     if (type.sizes[dim] > 1 && strides[dim] != type.strides[dim]) return tensor.numel() == 0;
@@ -113,7 +126,7 @@ bool has_strides(const at::Tensor& tensor, const ir::TensorType& type) {
 }
 
 // A backend flag may have changed the layout that an operator gives since it was recorded.
-void restore_recorded_layout(c10::IValue& result, const ir::TensorType& type) {
+void restore_recorded_layout(c10::IValue& result, const FixedType& type) {
   const at::Tensor& tensor = result.toTensor();
   TORCH_CHECK(tensor.defined() && tensor.sizes() == c10::IntArrayRef(type.sizes) &&
                   tensor.scalar_type() == static_cast<c10::ScalarType>(type.dtype) &&
@@ -169,7 +182,7 @@ struct Step {
 struct Program {
   struct Address {
     uint32_t address;
-    ir::Size source;  // an input, or an offset into the arena
+    int64_t source;  // an input, or an offset into the arena
   };
 
   std::vector<Step> steps;
@@ -217,7 +230,7 @@ class ProgramBuilder {
         aliased_roots_.insert(values_[alias->value].root);
       } else if (const auto* kernel = std::get_if<partition::FusedKernel>(&step.action)) {
         plans.push_back(&kernel->plan);
-        for (const auto [buffer, offset] : kernel->arguments) {
+        for (const auto& [buffer, offset] : kernel->arguments) {
           addresses_.try_emplace(buffer, addresses_.size());
         }
       }
@@ -227,8 +240,8 @@ class ProgramBuilder {
 
   void find_addresses() {
     program_.address_count = addresses_.size();
-    for (const auto [buffer, offset] : schedule_.arena) {
-      program_.arena.push_back({addresses_.at(buffer), offset});
+    for (const auto& [buffer, offset] : schedule_.arena) {
+      program_.arena.push_back({addresses_.at(buffer), offset.hint()});
     }
     for (const auto& [buffer, address] : addresses_) {
       if (buffer >= graph_.inputs.size()) break;
@@ -247,16 +260,16 @@ class ProgramBuilder {
     Binding binding{.value = value, .slot = slots_[value] = free_slots_.back()};
     free_slots_.pop_back();
     if (addresses_.contains(value)) binding.address = addresses_.at(value);
-    if (values_[value].type != nullptr) binding.type = *values_[value].type;
+    if (values_[value].type != nullptr) binding.type.emplace(*values_[value].type);
     return binding;
   }
 
   Launch prepare(const partition::FusedKernel& kernel) {
     Launch launch{std::move(kernels_[program_.kernel_count++])};
-    for (const auto [buffer, offset] : kernel.arguments) {
-      launch.arguments.push_back({addresses_.at(buffer), offset});
+    for (const auto& [buffer, offset] : kernel.arguments) {
+      launch.arguments.push_back({addresses_.at(buffer), offset.hint()});
     }
-    kernel_cost_ += kernel.plan.cost();
+    kernel_cost_ += kernel.plan.cost().hint();
     return launch;
   }
 
@@ -264,7 +277,7 @@ class ProgramBuilder {
   static BumpVersion prepare(const Schedule::BumpVersion& step) { return {step.value}; }
 
   Alias prepare(const Schedule::Alias& step) {
-    return {binding_for(step.value), values_[step.value].root, values_[step.value].offset};
+    return {binding_for(step.value), values_[step.value].root, values_[step.value].offset.hint()};
   }
 
   Dispatch prepare(const Schedule::Dispatch& step) {
@@ -275,7 +288,7 @@ class ProgramBuilder {
       dispatch.results.push_back(
           {binding_for(value), addresses_.contains(value) || aliased_roots_.contains(value)});
       if (values_[value].root == value && values_[value].type != nullptr) {
-        call_elements_ += ir::element_count(values_[value].type->sizes);
+        call_elements_ += ir::element_count(values_[value].type->sizes).hint();
       }
     }
     program_.is_long_running |= !call.name.starts_with("aten::");
@@ -291,8 +304,8 @@ class ProgramBuilder {
   std::set<GraphValue> aliased_roots_;
   std::vector<uint32_t> slots_;  // by value
   std::vector<uint32_t> free_slots_;
-  ir::Size kernel_cost_ = 0;
-  ir::Size call_elements_ = 0;
+  int64_t kernel_cost_ = 0;
+  int64_t call_elements_ = 0;
 };
 
 class FusedGraph final : public CompiledGraph {
@@ -302,7 +315,7 @@ class FusedGraph final : public CompiledGraph {
         preconditions_(graph, schedule),
         description_(partition::describe(schedule, graph)),
         input_count_(graph.inputs.size()),
-        arena_bytes_(schedule.arena_bytes),
+        arena_bytes_(schedule.arena_bytes.hint()),
         workspace_bytes_(arena_bytes_ + (program_.address_count * sizeof(void*)) +
                          (values.size() * sizeof(GraphInput))) {
     if (!preconditions_.is_empty()) fallback_ = make_replayed_graph(graph);

@@ -49,7 +49,7 @@ Preconditions::Preconditions(const ir::Graph& graph, const partition::Schedule& 
         ir::element_count(type->sizes) == 0) {
       continue;
     }
-    extents_.push_back({input, ir::span_of(type->sizes, type->strides),
+    extents_.push_back({input, ir::span_of(type->sizes, type->strides).hint(),
                         std::ranges::binary_search(schedule.written_inputs, input)});
   }
   written_count_ =

@@ -27,7 +27,7 @@ class Preconditions {
   };
   struct Extent {
     ir::GraphValue input;
-    ir::Size elements;
+    int64_t elements;
     bool is_written;
   };
 

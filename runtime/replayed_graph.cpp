@@ -9,7 +9,7 @@
 namespace framejit::runtime {
 namespace {
 
-constexpr ir::Size kLongRunningElements = 1 << 15;
+constexpr int64_t kLongRunningElements = 1 << 15;
 
 class ReplayedGraph final : public CompiledGraph {
  public:
@@ -18,10 +18,11 @@ class ReplayedGraph final : public CompiledGraph {
     const ir::GraphValues values(graph);
     value_count_ = values.size();
     std::vector<int> last_use(values.size());
-    ir::Size elements = 0;
+    int64_t elements = 0;
     for (ir::GraphValue value = 0; value < values.size(); ++value) {
       last_use[value] = values[value].node;
-      if (values[value].type != nullptr) elements += ir::element_count(values[value].type->sizes);
+      if (values[value].type != nullptr)
+        elements += ir::element_count(values[value].type->sizes).hint();
     }
     is_long_running_ = elements >= kLongRunningElements;
     for (const ir::Graph::Node& node : graph.nodes) {

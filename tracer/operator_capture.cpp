@@ -36,7 +36,7 @@ bool holds_number(const ir::Argument& argument, PyObject* number) {
 
 int64_t element_count(const ir::TensorType& type) {
   int64_t count = 1;
-  for (const ir::Size size : type.sizes) count *= size;
+  for (const ir::Size& size : type.sizes) count *= size.hint();
   return count;
 }
 

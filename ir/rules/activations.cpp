@@ -57,7 +57,7 @@ Expr hardtanh(Operation& op) {
 Expr glu(Operation& op) {
   const Expr x = input(op);
   const size_t dim = op.dim(1, x.rank());
-  const Size half = x.size(dim) / 2;
+  const Size half = floor_div(x.size(dim), 2);
   return x.narrow(dim, 0, half) * sigmoid(x.narrow(dim, half, half));
 }
 

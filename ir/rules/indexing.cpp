@@ -21,11 +21,12 @@ enum class NegativeIndex : bool { kFails, kWraps };
 IndexedDim checked_index(Operation& op, const Expr& index, const Expr& tensor, size_t dim,
                          NegativeIndex negative) {
   require(index.dtype() == DType::kInt64 || index.dtype() == DType::kInt32);
-  require(element_count(index.sizes()) > 0);
+  require(element_count(index.sizes()) != 0);
   const Expr wide = index.to(DType::kInt64);
-  const auto size = static_cast<double>(tensor.size(dim));
-  op.fail_if((wide < (negative == NegativeIndex::kWraps ? -size : 0)) | (wide >= size));
-  return {wide, {tensor.size(dim), tensor.stride(dim)}};
+  const Size size = tensor.size(dim);
+  const Expr is_too_low = wide < wide.number(negative == NegativeIndex::kWraps ? -size : 0);
+  op.fail_if(is_too_low | (wide >= wide.number(size)));
+  return {wide, {size, tensor.stride(dim)}};
 }
 
 // NumPy's advanced indexing. The indices' dimensions replace the indexed ones if those are

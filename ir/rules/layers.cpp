@@ -75,10 +75,10 @@ Expr rms_norm(Operation& op) {
 
 Expr group_norm(Operation& op) {
   const Expr x = floating_input(op);
-  const Size groups = op.integer(1);
+  const int64_t groups = op.integer(1);
   Shape sizes = x.sizes();
   Shape strides = x.view().strides;
-  sizes[1] /= groups;
+  sizes[1] = floor_div(sizes[1], groups);
   strides.insert(strides.begin() + 1, strides[1] * sizes[1]);
   sizes.insert(sizes.begin() + 1, groups);
   const DimSet dims = trailing_dims(x.rank() - 1, x.rank() + 1);
@@ -109,6 +109,7 @@ struct Window {
   std::array<Size, 2> step;
   std::array<Size, 2> padding{0, 0};
   std::array<Size, 2> dilation{1, 1};
+  bool may_overhang = false;  // the last one, past the padding
 };
 
 Window window_of(const Operation& op) {
@@ -122,7 +123,12 @@ Expr pool(Primitive combine, Expr x, const Window& window, const Shape& result_s
   for (size_t i = 2; i-- > 0;) {
     const Size reach = ((result_sizes[first + i] - 1) * window.step[i]) +
                        ((window.size[i] - 1) * window.dilation[i]) + 1;
-    const Size after = std::max<Size>(reach - window.padding[i] - x.size(first + i), 0);
+    const Size needed = reach - window.padding[i] - x.size(first + i);
+    // Where the need varies, padding for the worst case serves every size.
+    const Size after = needed.is_constant()
+                           ? std::max<int64_t>(needed.hint(), 0)
+                           : window.padding[i] + (window.may_overhang ? window.step[i] - 1 : 0);
+    require(x.premises().rely_on(needed <= after));
     x = pad_with(x, first + i, window.padding[i], after, x.constant(fill));
   }
   Shape sizes = result_sizes;
@@ -135,9 +141,15 @@ Expr pool(Primitive combine, Expr x, const Window& window, const Shape& result_s
   return reduce(combine, x.restrided(sizes, strides), trailing_dims(2, sizes.size()));
 }
 
+Expr average_windows(const Expr& x, const Window& window, const Shape& result_sizes) {
+  const Expr total = pool(kAdd, x, window, result_sizes, 0);
+  return total / total.number(window.size[0] * window.size[1]);
+}
+
 Expr max_pool(Operation& op) {
   Window window = window_of(op);
   window.dilation = pair_of(op.integers(4));
+  window.may_overhang = op.flag(5);
   return pool(kMax, floating_input(op), window, op.result_sizes(),
               -std::numeric_limits<double>::infinity());
 }
@@ -146,8 +158,7 @@ Expr average_pool(Operation& op) {
   const Window window = window_of(op);
   const bool is_padded = window.padding[0] != 0 || window.padding[1] != 0;
   require(!op.flag(4) && (op.flag(5) || !is_padded) && !op.has(6));  // one divisor for all
-  return pool(kAdd, floating_input(op), window, op.result_sizes(), 0) /
-         static_cast<double>(window.size[0] * window.size[1]);
+  return average_windows(floating_input(op), window, op.result_sizes());
 }
 
 Expr adaptive_average_pool(Operation& op) {
@@ -155,11 +166,10 @@ Expr adaptive_average_pool(Operation& op) {
   Window window{};
   for (size_t i = 0; i < 2; ++i) {
     const size_t dim = x.rank() - 2 + i;
-    require(x.size(dim) % op.result_sizes()[dim] == 0);
-    window.size[i] = window.step[i] = x.size(dim) / op.result_sizes()[dim];
+    require(op.premises().favour(equal(floor_mod(x.size(dim), op.result_sizes()[dim]), Size(0))));
+    window.size[i] = window.step[i] = floor_div(x.size(dim), op.result_sizes()[dim]);
   }
-  return pool(kAdd, x, window, op.result_sizes(), 0) /
-         static_cast<double>(window.size[0] * window.size[1]);
+  return average_windows(x, window, op.result_sizes());
 }
 
 // Arguments: scores [rows, classes], labels, class weights, reduction, label to ignore.
@@ -169,7 +179,7 @@ Expr label_loss(Operation& op, bool takes_logits) {
   require(scores.rank() == 2 && labels.rank() == 1 && labels.dtype() == DType::kInt64);
   require(!op.has(2) && !is_half(scores.dtype()));
   const Expr counts = not_equal(labels, op.value(4, DType::kInt64));
-  op.fail_if(counts & ((labels < 0) | (labels >= static_cast<double>(scores.size(1)))));
+  op.fail_if(counts & ((labels < 0) | (labels >= labels.number(scores.size(1)))));
 
   const std::array label{IndexedDim{labels, {scores.size(1), scores.stride(1)}}};
   Expr picked = gather(scores.restrided({scores.size(0)}, {scores.stride(0)}), label);

@@ -58,7 +58,7 @@ Rule arange(size_t bounds) {
     Expr values = op.builder().arange(op.result_sizes()[0]).to(wide);
     for (size_t position = 0; position < bounds; ++position) {
       // With fractions, eager's rounding depends on the length of its vectors.
-      require(op.real(position) == std::trunc(op.real(position)));
+      require(op.is_size(position) || op.real(position) == std::trunc(op.real(position)));
     }
     if (bounds == 3 && !op.is_constant(2, 1)) values = values * op.value(2, wide);
     if (bounds >= 2 && !op.is_constant(0, 0)) values = values + op.value(0, wide);
@@ -79,19 +79,21 @@ Rule join(bool adds_dim) {
   };
 }
 
-Expr pad_from_edges(const Expr& x, size_t dim, Size before, Size after, std::string_view mode) {
-  require(before >= 0 && after >= 0);
+Expr pad_from_edges(const Expr& x, size_t dim, const Size& before, const Size& after,
+                    std::string_view mode) {
+  Premises& premises = x.premises();
+  require(premises.rely_on(before >= 0) && premises.rely_on(after >= 0));
   const Size size = x.size(dim);
-  const auto margin = [&](Size width, bool is_before) {
+  const auto margin = [&](const Size& width, bool is_before) {
     if (mode == "reflect") return x.narrow(dim, is_before ? 1 : size - 1 - width, width).flip(dim);
     if (mode == "circular") return x.narrow(dim, is_before ? size - width : 0, width);
     const Expr edge = x.narrow(dim, is_before ? 0 : size - 1, 1);
     return edge.expand(x.narrow(dim, 0, width).sizes());
   };
   std::vector<Expr> pieces;
-  if (before > 0) pieces.push_back(margin(before, true));
+  if (premises.decide(before > 0)) pieces.push_back(margin(before, true));
   pieces.push_back(x);
-  if (after > 0) pieces.push_back(margin(after, false));
+  if (premises.decide(after > 0)) pieces.push_back(margin(after, false));
   return concat(pieces, dim);
 }
 
@@ -101,8 +103,8 @@ Expr pad(Operation& op, std::string_view mode, size_t fill_at) {
   const Expr fill = op.has(fill_at) ? op.value(fill_at, x.dtype()).to(x.dtype()) : x.constant(0);
   for (size_t i = 0; 2 * i < widths.size(); ++i) {
     const size_t dim = x.rank() - 1 - i;
-    const Size before = widths[2 * i];
-    const Size after = widths[(2 * i) + 1];
+    const Size& before = widths[2 * i];
+    const Size& after = widths[(2 * i) + 1];
     x = mode == "constant" ? pad_with(x, dim, before, after, fill)
                            : pad_from_edges(x, dim, before, after, mode);
   }
@@ -129,10 +131,11 @@ Expr roll(Operation& op) {
   }
   require(x.rank() > 0 && dims.size() == shifts.size());
   for (size_t i = 0; i < dims.size(); ++i) {
-    const size_t dim = dims[i] < 0 ? dims[i] + x.rank() : dims[i];
+    require(dims[i].is_constant());
+    const size_t dim = dims[i].hint() < 0 ? dims[i].hint() + x.rank() : dims[i].hint();
     const Size size = x.size(dim);
-    const Size wrapped = ((shifts[i] % size) + size) % size;
-    if (wrapped == 0) continue;
+    const Size wrapped = floor_mod(shifts[i], size);
+    if (op.premises().decide(wrapped <= 0)) continue;
     x = concat(std::array{x.narrow(dim, size - wrapped, wrapped), x.narrow(dim, 0, size - wrapped)},
                dim);
   }
@@ -157,7 +160,7 @@ Expr repeat_interleave(Operation& op) {
   const size_t dim = op.has(2) ? op.dim(2, rank) + 1 : rank;
   const Expr x = op.tensor(0).unsqueeze(dim);
   Shape sizes = x.sizes();
-  sizes[dim] = op.integer(1);
+  sizes[dim] = op.size(1);
   return x.expand(sizes);
 }
 
@@ -173,14 +176,18 @@ Rule triangle(bool is_upper) {
 }  // namespace
 
 // Negative widths crop.
-Expr pad_with(const Expr& input, size_t dim, Size before, Size after, const Expr& fill) {
-  const Size start = std::max<Size>(-before, 0);
-  const Size kept = input.size(dim) - start + std::min<Size>(after, 0);
-  require(kept > 0);
+Expr pad_with(const Expr& input, size_t dim, const Size& before, const Size& after,
+              const Expr& fill) {
+  Premises& premises = input.premises();
+  const Size start = premises.decide(before >= 0) ? 0 : -before;
+  const Size kept = input.size(dim) - start + (premises.decide(after >= 0) ? 0 : after);
+  require(premises.rely_on(kept > 0));
   std::vector<Expr> pieces;
-  if (before > 0) pieces.push_back(fill.expand(input.narrow(dim, 0, before).sizes()));
+  if (premises.decide(before > 0))
+    pieces.push_back(fill.expand(input.narrow(dim, 0, before).sizes()));
   pieces.push_back(input.narrow(dim, start, kept));
-  if (after > 0) pieces.push_back(fill.expand(input.narrow(dim, 0, after).sizes()));
+  if (premises.decide(after > 0))
+    pieces.push_back(fill.expand(input.narrow(dim, 0, after).sizes()));
   return concat(pieces, dim);
 }
 

@@ -29,7 +29,9 @@ bool fits(int64_t value, DType dtype) {
   return is_signed(dtype) ? value >= -count / 2 && value < count / 2 : value >= 0 && value < count;
 }
 
-size_t wrap_dim(int64_t dim, size_t rank) {
+size_t wrap_dim(const Size& named, size_t rank) {
+  require(named.is_constant());
+  int64_t dim = named.hint();
   if (dim < 0) dim += static_cast<int64_t>(rank);
   require(dim >= 0 && static_cast<size_t>(dim) < rank);
   return static_cast<size_t>(dim);
@@ -69,8 +71,11 @@ bool Operation::is_tensor(size_t position) const {
   return source(position) != nullptr && !source(position)->number;
 }
 
+bool Operation::is_size(size_t position) const { return get_if<Size>(position) != nullptr; }
+
 bool Operation::is_constant(size_t position, double value) const {
-  return has(position) && source(position) == nullptr && real(position) == value;
+  return has(position) && source(position) == nullptr && !is_size(position) &&
+         real(position) == value;
 }
 
 bool Operation::flag(size_t position) const { return has(position) && integer(position) != 0; }
@@ -80,6 +85,10 @@ int64_t Operation::integer(size_t position) const {
   const auto* value = get_if<int64_t>(position);
   require(value != nullptr);
   return *value;
+}
+
+Size Operation::size(size_t position) const {
+  return is_size(position) ? *get_if<Size>(position) : integer(position);
 }
 
 double Operation::real(size_t position) const {
@@ -96,11 +105,12 @@ std::string_view Operation::string(size_t position) const {
 Shape Operation::integers(size_t position) const {
   if (!has(position)) return {};
   const auto* list = get_if<Argument::List>(position);
-  if (list == nullptr) return {integer(position)};
+  if (list == nullptr) return {size(position)};
   Shape values;
   for (const Argument& item : *list) {
-    require(std::holds_alternative<int64_t>(item.value));
-    values.push_back(std::get<int64_t>(item.value));
+    const auto* size = std::get_if<Size>(&item.value);
+    require(size != nullptr || std::holds_alternative<int64_t>(item.value));
+    values.push_back(size != nullptr ? *size : std::get<int64_t>(item.value));
   }
   return values;
 }
@@ -112,12 +122,12 @@ size_t Operation::dim(size_t position, size_t rank) const {
 DimSet Operation::dims(size_t position, size_t rank) const {
   const Shape named = integers(position);
   DimSet set(rank, named.empty());
-  for (const Size dim : named) set[wrap_dim(dim, rank)] = true;
+  for (const Size& dim : named) set[wrap_dim(dim, rank)] = true;
   return set;
 }
 
 Expr Operation::tensor(size_t position) const {
-  require(is_tensor(position) && element_count(source(position)->expr.sizes()) > 0);
+  require(is_tensor(position) && element_count(source(position)->expr.sizes()) != 0);
   return source(position)->expr;
 }
 
@@ -145,6 +155,10 @@ Expr Operation::value(size_t position, DType dtype) {
   }
   if (const auto* real = get_if<double>(position)) {
     return builder_->real(*real, DType::kFloat64).to(dtype).widened();
+  }
+  if (is_size(position)) {
+    require(dtype == DType::kInt64 || dtype == DType::kFloat64);
+    return builder_->number(size(position), dtype);
   }
   // Operators disagree on whether an integer that is too large wraps.
   require(fits(integer(position), dtype));

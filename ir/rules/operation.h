@@ -23,14 +23,17 @@ class Operation {
             GraphValue first_result);
 
   [[nodiscard]] ExprBuilder& builder() const { return *builder_; }
+  [[nodiscard]] Premises& premises() const { return builder_->premises(); }
   [[nodiscard]] DType result_dtype() const { return result_type().dtype; }
   [[nodiscard]] const Shape& result_sizes() const { return result_type().sizes; }
 
   [[nodiscard]] bool has(size_t position) const;  // present and not None
   [[nodiscard]] bool is_tensor(size_t position) const;
+  [[nodiscard]] bool is_size(size_t position) const;  // an integer that is not constant
   [[nodiscard]] bool is_constant(size_t position, double value) const;
   [[nodiscard]] bool flag(size_t position) const;
   [[nodiscard]] int64_t integer(size_t position) const;
+  [[nodiscard]] Size size(size_t position) const;  // any integer
   [[nodiscard]] double real(size_t position) const;
   [[nodiscard]] std::string_view string(size_t position) const;
   [[nodiscard]] Shape integers(size_t position) const;  // a list, one integer, or None

@@ -1,4 +1,6 @@
 // Reductions, and the products that are small enough to be reductions.
+#include <algorithm>
+#include <array>
 #include <limits>
 
 #include "ir/layout.h"
@@ -11,9 +13,9 @@ using enum Primitive;
 
 // Multiply-adds up to which a generated product beats a call to BLAS. With few rows BLAS has no
 // reuse to exploit either, and a product that is larger still is a matter of reading the weights.
-constexpr Size kSmallProduct = 1 << 16;
-constexpr Size kSkinnyProduct = 1 << 22;
-constexpr Size kSkinnyRows = 4;
+constexpr int64_t kSmallProduct = 1 << 16;
+constexpr int64_t kSkinnyProduct = 1 << 22;
+constexpr int64_t kSkinnyRows = 4;
 
 // Where an overload names its dimensions. Those that reduce everything have no such argument.
 constexpr size_t kEverything = 9;
@@ -64,7 +66,7 @@ RuleResults locate(Operation& op, Primitive combine) {
   const Expr best = reduce(combine, x, dims);
   const Expr is_best = is_floating(x.dtype()) ? equal(x, best) | is_nan(x) : equal(x, best);
   const Expr position = op.builder().iota(x.sizes(), steps);
-  const Expr nowhere = op.builder().integer(count, DType::kInt64);
+  const Expr nowhere = position.number(count);
   return {best, reduce(kMin, where(is_best, position, nowhere), dims)};
 }
 
@@ -74,8 +76,12 @@ RuleResults moments(Operation& op, size_t dims_at, size_t correction_at) {
   const Expr x = op.tensor(0).to(DType::kFloat64);
   const DimSet dims = op.dims(dims_at, x.rank());
   const double correction = op.has(correction_at) ? op.real(correction_at) : 1;
-  const double freedom = static_cast<double>(reduced_count(x, dims)) - correction;
-  require(freedom > 0);  // otherwise eager warns
+  const Size count = reduced_count(x, dims);
+  require(static_cast<double>(count.hint()) > correction);  // otherwise eager warns
+  require(correction < 1 || op.premises().rely_on(count > static_cast<int64_t>(correction)));
+  const Expr freedom = count.is_constant()
+                           ? x.constant(static_cast<double>(count.hint()) - correction)
+                           : x.number(count) - correction;
   const Expr centre = mean(x, dims);
   const Expr deviation = x - centre;
   return {sum(deviation * deviation, dims) / freedom, centre};
@@ -101,7 +107,7 @@ Expr log_sum_exp(Operation& op) {
 Expr vector_norm(Operation& op) {
   const Expr x = op.value(0, op.result_dtype());
   const DimSet dims = op.dims(2, x.rank());
-  require(reduced_count(x, dims) > 1);
+  require(reduced_count(x, dims) != 1);
   if (op.is_constant(1, 1)) return sum(abs(x), dims);
   require(op.is_constant(1, 2));
   return sqrt(sum(x * x, dims));
@@ -114,10 +120,19 @@ Expr matrix_product(const Expr& left, const Expr& right) {
   const Expr columns =
       right.transpose(right.rank() - 2, right.rank() - 1).unsqueeze(right.rank() - 2);
   const Shape terms = broadcast_sizes(rows.sizes(), columns.sizes());
-  const bool is_skinny = !is_half(left.dtype()) && left.size(left.rank() - 2) <= kSkinnyRows &&
-                         element_count(terms) <= kSkinnyRows * element_count(right.sizes()) &&
-                         left.stride(left.rank() - 1) == 1;
-  require(element_count(terms) <= (is_skinny ? kSkinnyProduct : kSmallProduct));
+  const Size count = element_count(terms);
+  const auto is_skinny = [&] {
+    const std::array limits{left.size(left.rank() - 2) <= kSkinnyRows,
+                            count <= kSkinnyRows * element_count(right.sizes()),
+                            count <= kSkinnyProduct};
+    return !is_half(left.dtype()) && left.stride(left.rank() - 1) == 1 &&
+           std::ranges::all_of(limits, &Condition::hint) &&
+           std::ranges::all_of(
+               limits, [&](const Condition& limit) { return left.premises().favour(limit); });
+  };
+  const bool has_fixed_rows = left.size(left.rank() - 2).is_constant();
+  require((has_fixed_rows && is_skinny()) || left.premises().favour(count <= kSmallProduct) ||
+          is_skinny());
   const Expr total =
       sum(rows.widened() * columns.widened(), only_dim(terms.size() - 1, terms.size()));
   return total.reshape(Shape(terms.begin(), terms.end() - 1));
@@ -154,17 +169,10 @@ DimSet only_dim(size_t dim, size_t rank) {
   return dims;
 }
 
-Size reduced_count(const Expr& input, const DimSet& dims) {
-  Size count = 1;
-  for (size_t dim = 0; dim < input.rank(); ++dim) {
-    if (dims[dim]) count *= input.size(dim);
-  }
-  return count;
-}
-
 Expr mean(const Expr& input, const DimSet& dims) {
   require(is_floating(input.dtype()));
-  return sum(input, dims) / static_cast<double>(reduced_count(input, dims));
+  const Expr total = sum(input, dims);
+  return total / total.number(reduced_count(input, dims));
 }
 
 RuleRows reduction_rules() {

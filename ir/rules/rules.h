@@ -33,9 +33,9 @@ const Rule* find_rule(std::string_view call_name);
 
 // Shared by several parts.
 Rule floating_unary(Expr (*compute)(const Expr&));
-Size reduced_count(const Expr& input, const DimSet& dims);
 Expr mean(const Expr& input, const DimSet& dims);
 DimSet only_dim(size_t dim, size_t rank);
-Expr pad_with(const Expr& input, size_t dim, Size before, Size after, const Expr& fill);
+Expr pad_with(const Expr& input, size_t dim, const Size& before, const Size& after,
+              const Expr& fill);
 
 }  // namespace framejit::ir

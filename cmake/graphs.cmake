@@ -3,6 +3,7 @@ add_library(
   framejit_ir STATIC
   ir/decompose.cpp
   ir/expr.cpp
+  ir/graph_sizes.cpp
   ir/graph_text.cpp
   ir/graph_values.cpp
   ir/graph_verifier.cpp
@@ -42,8 +43,15 @@ add_library(
   codegen/size_emitter.cpp
   runtime/boxed_call.cpp
   runtime/compiled_graph.cpp
+  runtime/cpu_device.cpp
   runtime/fused_graph.cpp
+  runtime/graph_variants.cpp
   runtime/preconditions.cpp
   runtime/replayed_graph.cpp
+  runtime/run_sizes.cpp
   runtime/workspace.cpp)
 target_link_libraries(framejit_graphs PUBLIC framejit_ir llvm torch_cpu)
+# GCC sees uninitialised reads in the constructor of c10::SmallVector.
+set_source_files_properties(
+  runtime/cpu_device.cpp runtime/fused_graph.cpp runtime/graph_variants.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -84,7 +84,8 @@ void promote_variables(llvm::Function& function) {
 void emit_kernel(llvm::Module& module, const std::string& name, const CpuPlan& plan) {
   llvm::IRBuilder<> b(module.getContext());
   auto* type = llvm::FunctionType::get(
-      b.getInt32Ty(), {b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false);
+      b.getInt32Ty(), {b.getPtrTy(), b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()},
+      false);
   auto* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module);
   function->setDoesNotThrow();
   b.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
@@ -96,7 +97,7 @@ void emit_kernel(llvm::Module& module, const std::string& name, const CpuPlan& p
   if (plan.task_count == 1) {
     emit_task(frame, b.getInt64(0));
   } else {
-    frame.loop(function->getArg(2), function->getArg(3), 1,
+    frame.loop(function->getArg(3), function->getArg(4), 1,
                [&](Value* task) { emit_task(frame, task); });
   }
   b.CreateRet(b.CreateZExt(b.CreateLoad(b.getInt1Ty(), frame.failed), b.getInt32Ty()));
@@ -156,10 +157,10 @@ std::vector<CpuKernel> compile_kernels(std::span<const partition::KernelPlan* co
   const auto name_of = [](size_t index) { return "kernel" + std::to_string(index); };
   std::vector<CpuKernel> kernels;
   for (const partition::KernelPlan* plan : plans) {
+    if (!plan->symbols.empty()) throw std::logic_error("framejit: a CPU kernel with symbols");
     const CpuPlan cpu_plan = plan_for_cpu(*plan, host_target());
     emit_kernel(*module, name_of(kernels.size()), cpu_plan);
-    kernels.push_back(
-        {.task_count = cpu_plan.task_count, .tasks_per_thread = cpu_plan.tasks_per_thread});
+    kernels.push_back({.task_count = cpu_plan.task_count});
   }
   const auto code = compile_for_host(std::move(context), std::move(module), OptLevel::kLess);
   for (size_t index = 0; index < kernels.size(); ++index) {

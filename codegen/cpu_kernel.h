@@ -17,14 +17,16 @@ struct CpuKernel {
     int64_t byte_offset;
   };
   // Runs tasks `begin` to `end`, and returns nonzero if a check failed.
-  using Entry = int (*)(void* const* addresses, const Argument* arguments, int64_t begin,
-                        int64_t end);
+  using Entry = int (*)(void* const* addresses, const Argument* arguments, const int64_t* symbols,
+                        int64_t begin, int64_t end);
 
   Entry entry = nullptr;
   int64_t task_count = 1;
-  int64_t tasks_per_thread = 1;  // at least
   std::shared_ptr<MachineCode> code;
 };
+
+// How many threads a kernel of this cost has enough work to wake.
+constexpr int64_t useful_threads(int64_t cost) { return cost >> 17; }
 
 // Compiles the plans as one module.
 std::vector<CpuKernel> compile_kernels(std::span<const partition::KernelPlan* const> plans);

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "codegen/cpu_kernel.h"
 #include "ir/layout.h"
 
 namespace framejit::codegen {
@@ -17,7 +18,6 @@ using partition::StoreKind;
 
 // Two registers on AVX2, which hides more latency than one.
 constexpr int64_t kLanes = 16;
-constexpr int64_t kCostPerThread = 1 << 17;
 constexpr int64_t kEnoughTasks = 128;
 constexpr int64_t kSmallestBlock = 256;
 constexpr int64_t kLargestBlock = 2048;
@@ -162,7 +162,7 @@ CpuPlan plan_for_cpu(partition::KernelPlan kernel, const HostTarget& target) {
     plan.passes.push_back(plan_pass(pass, plan.kernel.row_depth, target));
   }
   plan_prefetches(plan);
-  const int64_t threads = plan.kernel.cost().hint() / kCostPerThread;
+  const int64_t threads = useful_threads(plan.kernel.cost().hint());
   const int64_t wanted_tasks = threads < 2 ? 1 : kEnoughTasks;
   const bool has_one_pass = plan.passes.size() == 1;
   const LoopNest& nest = plan.kernel.passes.front();
@@ -191,7 +191,6 @@ CpuPlan plan_for_cpu(partition::KernelPlan kernel, const HostTarget& target) {
       plan.task_count *= plan.block_count;
     }
   }
-  plan.tasks_per_thread = ceil_div(plan.task_count, std::max<int64_t>(threads, 1));
   return plan;
 }
 

@@ -28,7 +28,6 @@ struct CpuPlan {
   int64_t block_size = 0;
   int64_t block_count = 1;
   int64_t task_count = 1;
-  int64_t tasks_per_thread = 1;  // at least, to be worth waking it
 };
 
 CpuPlan plan_for_cpu(partition::KernelPlan kernel, const HostTarget& target);

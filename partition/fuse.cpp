@@ -129,6 +129,10 @@ class Fuser {
 
 }  // namespace
 
+Size FusedKernel::cost() const {
+  return substitute(plan.cost(), [this](const ir::Symbol& symbol) { return symbols[symbol.id]; });
+}
+
 std::vector<FusedItem> fuse(const ir::PrimitiveGraph& primitives, size_t input_count,
                             Placement& placement, ir::Premises& premises) {
   std::vector<std::vector<Stage>> stages = build_stages(primitives, placement, premises);

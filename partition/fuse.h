@@ -14,6 +14,8 @@ struct FusedKernel {
   std::vector<Size> symbols;      // what each of the plan's stands for, over the graph's
   std::vector<uint32_t> origins;  // graph nodes
   bool writes_input = false;
+
+  [[nodiscard]] Size cost() const;  // over the graph's symbols
 };
 
 // A kernel, or the primitive node of a call, view call or version bump.

@@ -13,12 +13,12 @@ namespace {
 
 // How to box one argument.
 struct Recipe {
-  enum class Kind : uint8_t { kConstant, kTensor, kInt, kFloat, kList };
+  enum class Kind : uint8_t { kConstant, kTensor, kInt, kFloat, kSize, kList };
 
   Kind kind = Kind::kConstant;
   c10::IValue constant;
-  ir::GraphValue value = 0;
-  c10::TypePtr type;  // of a run-time number, or of a list's items
+  uint32_t value = 0;  // a graph value, or a size's slot
+  c10::TypePtr type;   // of a run-time number, or of a list's items
   std::vector<Recipe> items;
 };
 
@@ -35,7 +35,7 @@ c10::IValue box_number(const c10::Scalar& number, const c10::Type& type) {
   return wrapped;
 }
 
-c10::IValue box(const Recipe& recipe, const GraphInput* values) {
+c10::IValue box(const Recipe& recipe, const GraphInput* values, const int64_t* sizes) {
   switch (recipe.kind) {
     case Recipe::Kind::kConstant:
       return recipe.constant;
@@ -45,12 +45,14 @@ c10::IValue box(const Recipe& recipe, const GraphInput* values) {
       return box_number(values[recipe.value].integer, *recipe.type);
     case Recipe::Kind::kFloat:
       return box_number(values[recipe.value].real, *recipe.type);
+    case Recipe::Kind::kSize:
+      return box_number(sizes[recipe.value], *recipe.type);
     case Recipe::Kind::kList:
       break;
   }
   c10::impl::GenericList list(recipe.type);
   list.reserve(recipe.items.size());
-  for (const Recipe& item : recipe.items) list.push_back(box(item, values));
+  for (const Recipe& item : recipe.items) list.push_back(box(item, values, sizes));
   return list;
 }
 
@@ -59,6 +61,7 @@ Recipe constant(c10::IValue value) { return {.constant = std::move(value)}; }
 struct RecipeWriter {
   const ir::Graph::Node& node;
   const std::vector<ir::Graph::Input>& inputs;
+  ir::SizeProgram& sizes;
   c10::TypePtr declared;
 
   [[nodiscard]] Recipe number(const c10::Scalar& value) const {
@@ -70,7 +73,10 @@ struct RecipeWriter {
   }
   Recipe operator()(bool value) const { return number(value); }
   Recipe operator()(int64_t value) const { return number(value); }
-  Recipe operator()(const ir::Size& size) const { return number(size.hint()); }
+  Recipe operator()(const ir::Size& size) const {
+    return {
+        .kind = Recipe::Kind::kSize, .value = sizes.add(size), .type = without_optional(declared)};
+  }
   Recipe operator()(double value) const { return number(value); }
   Recipe operator()(const std::string& value) const { return constant(value); }
   Recipe operator()(ir::Device device) const {
@@ -92,13 +98,14 @@ struct RecipeWriter {
     if (!list_type) throw std::logic_error("framejit: " + node.call.name + " takes no list here");
     Recipe list{.kind = Recipe::Kind::kList, .type = list_type->getElementType()};
     for (const ir::Argument& item : items) {
-      list.items.push_back(std::visit(RecipeWriter{node, inputs, list.type}, item.value));
+      list.items.push_back(std::visit(RecipeWriter{node, inputs, sizes, list.type}, item.value));
     }
     const bool is_constant = std::ranges::all_of(
         list.items, [](const Recipe& item) { return item.kind == Recipe::Kind::kConstant; });
     // Another library's operator may change the list that it is given.
-    return is_constant && node.call.name.starts_with("aten::") ? constant(box(list, nullptr))
-                                                               : list;
+    return is_constant && node.call.name.starts_with("aten::")
+               ? constant(box(list, nullptr, nullptr))
+               : list;
   }
 };
 
@@ -132,7 +139,8 @@ struct BoxedCall::Prepared {
   bool grad_enabled;
 };
 
-BoxedCall::BoxedCall(const ir::Graph::Node& node, const std::vector<ir::Graph::Input>& inputs)
+BoxedCall::BoxedCall(const ir::Graph::Node& node, const std::vector<ir::Graph::Input>& inputs,
+                     ir::SizeProgram& sizes)
     : prepared_(new Prepared{
           find_operator(node.call.name), {}, node.call.results.size(), node.call.grad_enabled}) {
   // Autograd may save a wrapped constant, which it refuses to do with an inference tensor.
@@ -142,7 +150,7 @@ BoxedCall::BoxedCall(const ir::Graph::Node& node, const std::vector<ir::Graph::I
     throw std::logic_error("framejit: wrong number of arguments for " + node.call.name);
   }
   for (size_t i = 0; i < declared.size(); ++i) {
-    const RecipeWriter writer{node, inputs, declared[i].type()};
+    const RecipeWriter writer{node, inputs, sizes, declared[i].type()};
     prepared_->arguments.push_back(std::visit(writer, node.call.arguments[i].value));
   }
 }
@@ -151,10 +159,10 @@ BoxedCall::BoxedCall(BoxedCall&&) noexcept = default;
 BoxedCall& BoxedCall::operator=(BoxedCall&&) noexcept = default;
 BoxedCall::~BoxedCall() = default;
 
-void BoxedCall::run(const GraphInput* values, Stack& stack) const {
+void BoxedCall::run(const GraphInput* values, const int64_t* sizes, Stack& stack) const {
   stack.clear();
   stack.reserve(prepared_->arguments.size());
-  for (const Recipe& recipe : prepared_->arguments) stack.push_back(box(recipe, values));
+  for (const Recipe& recipe : prepared_->arguments) stack.push_back(box(recipe, values, sizes));
   const c10::AutoGradMode grad_mode(prepared_->grad_enabled);
   prepared_->handle.callBoxed(stack);
   if (std::ranges::any_of(stack, is_tensor_list)) flatten_tensor_lists(stack);

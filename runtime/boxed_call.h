@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/sizes/size_program.h"
 #include "runtime/compiled_graph.h"
 
 namespace framejit::runtime {
@@ -17,15 +18,17 @@ class BoxedCall {
  public:
   using Stack = std::vector<c10::IValue>;
 
-  // `inputs` are the graph's, and tell run-time numbers from tensors.
-  BoxedCall(const ir::Graph::Node& node, const std::vector<ir::Graph::Input>& inputs);
+  // `inputs` are the graph's, and tell run-time numbers from tensors. Each run must be given the
+  // slots of `sizes`.
+  BoxedCall(const ir::Graph::Node& node, const std::vector<ir::Graph::Input>& inputs,
+            ir::SizeProgram& sizes);
   BoxedCall(BoxedCall&&) noexcept;
   BoxedCall& operator=(BoxedCall&&) noexcept;
   ~BoxedCall();
 
   // Calls the operator on `values`, indexed by graph value, under the recorded grad mode. Replaces
   // the contents of `stack` with one item for each of the call's results.
-  void run(const GraphInput* values, Stack& stack) const;
+  void run(const GraphInput* values, const int64_t* sizes, Stack& stack) const;
 
  private:
   struct Prepared;

@@ -2,7 +2,7 @@
 
 #include "codegen/host_target.h"
 #include "ir/graph_verifier.h"
-#include "runtime/fused_graph.h"
+#include "runtime/graph_variants.h"
 #include "runtime/replayed_graph.h"
 
 namespace framejit::runtime {
@@ -11,7 +11,7 @@ std::unique_ptr<CompiledGraph> compile_graph(const ir::Graph& graph,
                                              const CompiledGraph::Options& options) {
   ir::verify(graph);
   if (options.fuse && codegen::host_target().can_run_kernels) {
-    if (auto fused = make_fused_graph(graph)) return fused;
+    if (auto fused = make_graph_with_variants(graph, options)) return fused;
   }
   return make_replayed_graph(graph);
 }

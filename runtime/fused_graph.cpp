@@ -1,20 +1,15 @@
 #include "runtime/fused_graph.h"
 
-#include <ATen/EmptyTensor.h>
-#include <ATen/Parallel.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
-#include <atomic>
-#include <map>
-#include <mutex>
+#include <set>
 #include <stdexcept>
 
-#include "codegen/kernel_cache.h"
 #include "ir/layout.h"
-#include "partition/schedule.h"
 #include "runtime/boxed_call.h"
+#include "runtime/cpu_device.h"
 #include "runtime/preconditions.h"
 #include "runtime/replayed_graph.h"
 #include "runtime/workspace.h"
@@ -31,22 +26,10 @@ constexpr int64_t kLongCallElements = 1 << 15;
 
 constexpr uint32_t kNone = UINT32_MAX;
 
-struct FixedType {
-  explicit FixedType(const ir::TensorType& type)
-      : dtype(type.dtype),
-        device(type.device),
-        sizes(ir::hints_of(type.sizes)),
-        strides(ir::hints_of(type.strides)) {}
-
-  ir::DType dtype;
-  ir::Device device;
-  std::vector<int64_t> sizes;
-  std::vector<int64_t> strides;
-};
-
 // The state of one run. A slot holds a tensor that the run made, and an address the memory that a
 // kernel sees.
 struct Frame {
+  const int64_t* sizes;
   void** addresses;
   GraphInput* values;  // by graph value
   c10::IValue* slots;
@@ -58,7 +41,7 @@ struct Binding {
   GraphValue value = 0;
   uint32_t slot = 0;
   uint32_t address = kNone;
-  std::optional<FixedType> type;
+  std::optional<RunType> type;
 
   void bind(Frame& frame, c10::IValue tensor) const {
     frame.slots[slot] = std::move(tensor);
@@ -69,26 +52,12 @@ struct Binding {
 };
 
 struct Launch {
-  codegen::CpuKernel kernel;
-  std::vector<codegen::CpuKernel::Argument> arguments;
+  CpuLaunch launch;
 
   void operator()(Frame& frame) const {
-    const bool failed =
-        kernel.task_count > kernel.tasks_per_thread
-            ? run_on_threads(frame.addresses)
-            : kernel.entry(frame.addresses, arguments.data(), 0, kernel.task_count) != 0;
-    if (failed)
+    if (!launch.run(frame.addresses, frame.sizes)) {
       throw std::runtime_error("framejit: an index is out of range, or a divisor is zero");
-  }
-
-  [[gnu::noinline]] bool run_on_threads(void* const* addresses) const {
-    std::atomic<bool> failed = false;
-    at::parallel_for(0, kernel.task_count, kernel.tasks_per_thread,
-                     [&](int64_t begin, int64_t end) {
-                       if (kernel.entry(addresses, arguments.data(), begin, end) != 0)
-                         failed = true;
-                     });
-    return failed;
+    }
   }
 };
 
@@ -96,45 +65,46 @@ struct Allocate {
   Binding result;
 
   void operator()(Frame& frame) const {
-    const FixedType& type = *result.type;
-    result.bind(frame, at::Tensor(at::detail::empty_strided_cpu(
-                           type.sizes, type.strides, static_cast<c10::ScalarType>(type.dtype))));
+    result.bind(frame, allocate_on_cpu(*result.type, frame.sizes));
   }
 };
 
 struct Alias {
   Binding result;
   GraphValue root;
-  int64_t offset;
+  RunSize offset;
 
   void operator()(Frame& frame) const {
     const at::Tensor& base = *frame.values[root].tensor;
     auto view = at::detail::make_tensor<c10::TensorImpl>(
         c10::TensorImpl::VIEW, c10::Storage(base.storage()), base.key_set(), base.dtype());
-    view.unsafeGetTensorImpl()->set_sizes_and_strides(result.type->sizes, result.type->strides,
-                                                      base.storage_offset() + offset);
+    const Geometry geometry(*result.type, frame.sizes);
+    view.unsafeGetTensorImpl()->set_sizes_and_strides(
+        geometry.sizes, geometry.strides, base.storage_offset() + offset.in(frame.sizes));
     result.bind(frame, std::move(view));
   }
 };
 
-bool has_strides(const at::Tensor& tensor, const FixedType& type) {
+bool has_strides(const at::Tensor& tensor, const Geometry& geometry) {
   const c10::IntArrayRef strides = tensor.strides();
   for (size_t dim = 0; dim < strides.size(); ++dim) {
-    if (type.sizes[dim] > 1 && strides[dim] != type.strides[dim]) return tensor.numel() == 0;
+    if (geometry.sizes[dim] > 1 && strides[dim] != geometry.strides[dim])
+      return tensor.numel() == 0;
   }
   return true;
 }
 
 // A backend flag may have changed the layout that an operator gives since it was recorded.
-void restore_recorded_layout(c10::IValue& result, const FixedType& type) {
+void restore_recorded_layout(c10::IValue& result, const RunType& type, const int64_t* sizes) {
+  const Geometry geometry(type, sizes);
   const at::Tensor& tensor = result.toTensor();
-  TORCH_CHECK(tensor.defined() && tensor.sizes() == c10::IntArrayRef(type.sizes) &&
+  TORCH_CHECK(tensor.defined() && tensor.sizes() == geometry.sizes &&
                   tensor.scalar_type() == static_cast<c10::ScalarType>(type.dtype) &&
                   tensor.device().type() == static_cast<c10::DeviceType>(type.device.kind),
               "framejit: an operator's result has another type than when it was recorded");
-  if (has_strides(tensor, type)) return;
+  if (has_strides(tensor, geometry)) return;
   const c10::AutoGradMode keep_history(tensor.requires_grad());
-  result = tensor.new_empty_strided(type.sizes, type.strides).copy_(tensor);
+  result = tensor.new_empty_strided(geometry.sizes, geometry.strides).copy_(tensor);
 }
 
 struct Dispatch {
@@ -149,14 +119,14 @@ struct Dispatch {
 
   void operator()(Frame& frame) const {
     if (needs_autograd) {
-      call.run(frame.values, frame.stack);
+      call.run(frame.values, frame.sizes, frame.stack);
     } else {
       const at::AutoDispatchBelowADInplaceOrView below_autograd;
-      call.run(frame.values, frame.stack);
+      call.run(frame.values, frame.sizes, frame.stack);
     }
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].is_layout_relied_on)
-        restore_recorded_layout(frame.stack[i], *results[i].binding.type);
+        restore_recorded_layout(frame.stack[i], *results[i].binding.type, frame.sizes);
       results[i].binding.bind(frame, std::move(frame.stack[i]));
     }
   }
@@ -182,14 +152,20 @@ struct Step {
 struct Program {
   struct Address {
     uint32_t address;
-    int64_t source;  // an input, or an offset into the arena
+    GraphValue input;
+  };
+  struct ArenaAddress {
+    uint32_t address;
+    RunSize offset;
   };
 
+  ir::SizeProgram sizes;
   std::vector<Step> steps;
   std::vector<Address> read_inputs;
   std::vector<Address> written_inputs;
   std::vector<Address> numbers;
-  std::vector<Address> arena;
+  std::vector<ArenaAddress> arena;
+  RunSize arena_bytes;
   std::vector<GraphValue> outputs;
   std::vector<uint32_t> output_slots;  // kNone for an input
   size_t address_count = 0;
@@ -224,24 +200,25 @@ class ProgramBuilder {
 
  private:
   void compile_kernels() {
-    std::vector<const partition::KernelPlan*> plans;
+    std::vector<const partition::FusedKernel*> kernels;
     for (const Schedule::Step& step : schedule_.steps) {
       if (const auto* alias = std::get_if<Schedule::Alias>(&step.action)) {
         aliased_roots_.insert(values_[alias->value].root);
       } else if (const auto* kernel = std::get_if<partition::FusedKernel>(&step.action)) {
-        plans.push_back(&kernel->plan);
+        kernels.push_back(kernel);
         for (const auto& [buffer, offset] : kernel->arguments) {
           addresses_.try_emplace(buffer, addresses_.size());
         }
       }
     }
-    kernels_ = codegen::find_or_compile(plans, at::get_num_threads());
+    launches_ = prepare_cpu_launches(kernels, addresses_, program_.sizes);
   }
 
   void find_addresses() {
     program_.address_count = addresses_.size();
+    program_.arena_bytes = {schedule_.arena_bytes, program_.sizes};
     for (const auto& [buffer, offset] : schedule_.arena) {
-      program_.arena.push_back({addresses_.at(buffer), offset.hint()});
+      program_.arena.push_back({addresses_.at(buffer), {offset, program_.sizes}});
     }
     for (const auto& [buffer, address] : addresses_) {
       if (buffer >= graph_.inputs.size()) break;
@@ -260,29 +237,28 @@ class ProgramBuilder {
     Binding binding{.value = value, .slot = slots_[value] = free_slots_.back()};
     free_slots_.pop_back();
     if (addresses_.contains(value)) binding.address = addresses_.at(value);
-    if (values_[value].type != nullptr) binding.type.emplace(*values_[value].type);
+    if (values_[value].type != nullptr) binding.type.emplace(*values_[value].type, program_.sizes);
     return binding;
   }
 
   Launch prepare(const partition::FusedKernel& kernel) {
-    Launch launch{std::move(kernels_[program_.kernel_count++])};
-    for (const auto& [buffer, offset] : kernel.arguments) {
-      launch.arguments.push_back({addresses_.at(buffer), offset.hint()});
-    }
     kernel_cost_ += kernel.plan.cost().hint();
-    return launch;
+    return {std::move(launches_[program_.kernel_count++])};
   }
 
   Allocate prepare(const Schedule::Allocate& step) { return {binding_for(step.value)}; }
   static BumpVersion prepare(const Schedule::BumpVersion& step) { return {step.value}; }
 
   Alias prepare(const Schedule::Alias& step) {
-    return {binding_for(step.value), values_[step.value].root, values_[step.value].offset.hint()};
+    return {binding_for(step.value),
+            values_[step.value].root,
+            {values_[step.value].offset, program_.sizes}};
   }
 
   Dispatch prepare(const Schedule::Dispatch& step) {
     const ir::Call& call = graph_.nodes[step.node].call;
-    Dispatch dispatch{BoxedCall({call, step.operands}, graph_.inputs), step.needs_autograd};
+    Dispatch dispatch{BoxedCall({call, step.operands}, graph_.inputs, program_.sizes),
+                      step.needs_autograd};
     for (size_t i = 0; i < call.results.size(); ++i) {
       const GraphValue value = values_.first_result(step.node) + i;
       dispatch.results.push_back(
@@ -299,8 +275,8 @@ class ProgramBuilder {
   const ir::GraphValues& values_;
   const Schedule& schedule_;
   Program program_;
-  std::vector<codegen::CpuKernel> kernels_;
-  std::map<partition::BufferId, uint32_t> addresses_;
+  std::vector<CpuLaunch> launches_;
+  AddressNumbers addresses_;
   std::set<GraphValue> aliased_roots_;
   std::vector<uint32_t> slots_;  // by value
   std::vector<uint32_t> free_slots_;
@@ -312,28 +288,34 @@ class FusedGraph final : public CompiledGraph {
  public:
   FusedGraph(const ir::Graph& graph, const ir::GraphValues& values, const Schedule& schedule)
       : program_(ProgramBuilder(graph, values, schedule).build()),
-        preconditions_(graph, schedule),
+        preconditions_(graph, schedule, program_.sizes),
         description_(partition::describe(schedule, graph)),
         input_count_(graph.inputs.size()),
-        arena_bytes_(schedule.arena_bytes.hint()),
-        workspace_bytes_(arena_bytes_ + (program_.address_count * sizeof(void*)) +
-                         (values.size() * sizeof(GraphInput))) {
+        table_bytes_((program_.address_count * sizeof(void*)) +
+                     (values.size() * sizeof(GraphInput))) {
     if (!preconditions_.is_empty()) fallback_ = make_replayed_graph(graph);
   }
 
   void run(GraphRun& run) const override {
-    if (fallback_ && !preconditions_.hold(run.inputs)) {
+    c10::SmallVector<int64_t, 128> sizes;
+    if (program_.sizes.slot_count() != 0) {
+      sizes.resize_for_overwrite(program_.sizes.slot_count());
+      compute_sizes(program_.sizes, run.symbols, sizes.data());
+    }
+    if (fallback_ && !preconditions_.hold(run.inputs, sizes.data())) {
       fallback_->run(run);
       return;
     }
-    const Workspace workspace(workspace_bytes_);
+    const int64_t arena_bytes = program_.arena_bytes.in(sizes.data());
+    const Workspace workspace(arena_bytes + table_bytes_);
     c10::SmallVector<c10::IValue, 16> slots(program_.slot_count);
-    auto** addresses = reinterpret_cast<void**>(workspace.data() + arena_bytes_);
-    Frame frame{addresses, reinterpret_cast<GraphInput*>(addresses + program_.address_count),
-                slots.data()};
+    auto** addresses = reinterpret_cast<void**>(workspace.data() + arena_bytes);
+    Frame frame{sizes.data(), addresses,
+                reinterpret_cast<GraphInput*>(addresses + program_.address_count), slots.data()};
     bind_inputs(frame, run.inputs);
-    for (const auto [address, offset] : program_.arena)
-      addresses[address] = workspace.data() + offset;
+    for (const auto& [address, offset] : program_.arena) {
+      addresses[address] = workspace.data() + offset.in(frame.sizes);
+    }
 
     for (const Step& step : program_.steps) {
       run.is_committed |= step.commits;
@@ -370,16 +352,16 @@ class FusedGraph final : public CompiledGraph {
   std::unique_ptr<CompiledGraph> fallback_;
   std::string description_;
   size_t input_count_;
-  size_t arena_bytes_;
-  size_t workspace_bytes_;
+  size_t table_bytes_;  // of a frame's addresses and values
 };
 
 }  // namespace
 
-std::unique_ptr<CompiledGraph> make_fused_graph(const ir::Graph& graph) {
-  const ir::GraphValues values(graph);
-  const std::optional<Schedule> schedule = partition::schedule_graph(graph, values);
-  return schedule ? std::make_unique<FusedGraph>(graph, values, *schedule) : nullptr;
+std::unique_ptr<CompiledGraph> make_fused_graph(const ir::Graph& graph,
+                                                const ir::GraphValues& values,
+                                                const Schedule& schedule,
+                                                const CompiledGraph::Options& /*options*/) {
+  return std::make_unique<FusedGraph>(graph, values, schedule);
 }
 
 }  // namespace framejit::runtime

@@ -24,7 +24,8 @@ struct Bytes {
 
 }  // namespace
 
-Preconditions::Preconditions(const ir::Graph& graph, const partition::Schedule& schedule)
+Preconditions::Preconditions(const ir::Graph& graph, const partition::Schedule& schedule,
+                             ir::SizeProgram& sizes)
     : leaves_memory_undefined_(schedule.leaves_memory_undefined) {
   for (const auto [input, dtype] : schedule.number_ranges) {
     const auto kind = std::get<ir::NumberKind>(graph.inputs[input]);
@@ -49,14 +50,15 @@ Preconditions::Preconditions(const ir::Graph& graph, const partition::Schedule& 
         ir::element_count(type->sizes) == 0) {
       continue;
     }
-    extents_.push_back({input, ir::span_of(type->sizes, type->strides).hint(),
+    extents_.push_back({input,
+                        {ir::span_of(type->sizes, type->strides), sizes},
                         std::ranges::binary_search(schedule.written_inputs, input)});
   }
   written_count_ =
       std::ranges::stable_partition(extents_, &Extent::is_written).begin() - extents_.begin();
 }
 
-bool Preconditions::hold(const GraphInput* inputs) const {
+bool Preconditions::hold(const GraphInput* inputs, const int64_t* sizes) const {
   if (leaves_memory_undefined_ && at::globalContext().deterministicAlgorithms() &&
       at::globalContext().deterministicFillUninitializedMemory()) {
     return false;
@@ -69,10 +71,10 @@ bool Preconditions::hold(const GraphInput* inputs) const {
                                            : limits.allows_non_finite;
     if (!fits) return false;
   }
-  return writes_overlap_nothing(inputs);
+  return writes_overlap_nothing(inputs, sizes);
 }
 
-bool Preconditions::writes_overlap_nothing(const GraphInput* inputs) const {
+bool Preconditions::writes_overlap_nothing(const GraphInput* inputs, const int64_t* sizes) const {
   const Workspace memory(extents_.size() * sizeof(Bytes));
   const std::span ranges(reinterpret_cast<Bytes*>(memory.data()), extents_.size());
   auto next = ranges.begin();
@@ -80,7 +82,7 @@ bool Preconditions::writes_overlap_nothing(const GraphInput* inputs) const {
   for (const Extent& extent : extents_) {
     const at::Tensor& tensor = *inputs[extent.input].tensor;
     const auto begin = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
-    *next++ = {begin, begin + (extent.elements * tensor.itemsize()), extent.is_written};
+    *next++ = {begin, begin + (extent.elements.in(sizes)*tensor.itemsize()), extent.is_written};
   }
   if (written_count_ <= kMostPairwise) {
     for (size_t written = 0; written < written_count_; ++written) {

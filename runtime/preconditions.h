@@ -4,18 +4,20 @@
 
 #include "partition/schedule.h"
 #include "runtime/compiled_graph.h"
+#include "runtime/run_sizes.h"
 
 namespace framejit::runtime {
 
 // What a schedule assumes about its inputs beyond their types, and about torch's settings.
 class Preconditions {
  public:
-  Preconditions(const ir::Graph& graph, const partition::Schedule& schedule);
+  Preconditions(const ir::Graph& graph, const partition::Schedule& schedule,
+                ir::SizeProgram& sizes);
 
   [[nodiscard]] bool is_empty() const {
     return numbers_.empty() && extents_.empty() && !leaves_memory_undefined_;
   }
-  [[nodiscard]] bool hold(const GraphInput* inputs) const;
+  [[nodiscard]] bool hold(const GraphInput* inputs, const int64_t* sizes) const;
 
  private:
   struct NumberLimits {
@@ -27,11 +29,11 @@ class Preconditions {
   };
   struct Extent {
     ir::GraphValue input;
-    int64_t elements;
+    RunSize elements;
     bool is_written;
   };
 
-  [[nodiscard]] bool writes_overlap_nothing(const GraphInput* inputs) const;
+  [[nodiscard]] bool writes_overlap_nothing(const GraphInput* inputs, const int64_t* sizes) const;
 
   std::vector<NumberLimits> numbers_;
   std::vector<Extent> extents_;  // written ones first; empty if none is

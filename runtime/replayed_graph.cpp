@@ -5,6 +5,7 @@
 #include "ir/graph_values.h"
 #include "ir/layout.h"
 #include "runtime/boxed_call.h"
+#include "runtime/run_sizes.h"
 
 namespace framejit::runtime {
 namespace {
@@ -29,7 +30,7 @@ class ReplayedGraph final : public CompiledGraph {
       for (const ir::GraphValue operand : node.operands) {
         last_use[operand] = static_cast<int>(steps_.size());
       }
-      steps_.push_back({BoxedCall(node, graph.inputs), values.first_result(steps_.size()),
+      steps_.push_back({BoxedCall(node, graph.inputs, sizes_), values.first_result(steps_.size()),
                         values.is_irreversible(node)});
       is_long_running_ |= !node.call.name.starts_with("aten::");
       description_ += "call " + node.call.name + "\n";
@@ -44,10 +45,12 @@ class ReplayedGraph final : public CompiledGraph {
     std::vector<GraphInput> values(value_count_);
     std::copy_n(run.inputs, input_count_, values.begin());
     std::vector<c10::IValue> owned(value_count_);
+    std::vector<int64_t> sizes(sizes_.slot_count());
+    compute_sizes(sizes_, run.symbols, sizes.data());
     BoxedCall::Stack stack;
     for (const Step& step : steps_) {
       run.is_committed |= step.is_irreversible;
-      step.call.run(values.data(), stack);
+      step.call.run(values.data(), sizes.data(), stack);
       ir::GraphValue value = step.first_result;
       for (c10::IValue& result : stack) {
         owned[value] = std::move(result);
@@ -73,6 +76,7 @@ class ReplayedGraph final : public CompiledGraph {
 
   size_t input_count_;
   size_t value_count_ = 0;
+  ir::SizeProgram sizes_;
   std::vector<Step> steps_;
   std::vector<ir::GraphValue> outputs_;
   bool is_long_running_ = false;

@@ -80,6 +80,31 @@ const Term* solvable_term(const Size& zero) {
   return found;
 }
 
+int nesting_of(const Factor& factor) {
+  const auto* quotient = std::get_if<Quotient>(&factor);
+  if (quotient == nullptr) return 0;
+  int inner = 0;
+  for (const Size& part : {quotient->dividend, quotient->divisor}) {
+    for (const Term& term : part.terms()) {
+      for (const Factor& nested : term.factors) inner = std::max(inner, nesting_of(nested));
+    }
+  }
+  return inner + 1;
+}
+
+bool is_simpler_factor(const Factor& a, const Factor& b) {
+  const auto order = nesting_of(a) <=> nesting_of(b);
+  return (order != 0 ? order : compare_factors(a, b)) < 0;
+}
+
+// By their least simple factors, so that whatever a quotient is made of is simpler than it.
+bool is_simpler(Term a, Term b) {
+  std::ranges::sort(a.factors, is_simpler_factor);
+  std::ranges::sort(b.factors, is_simpler_factor);
+  return std::lexicographical_compare(a.factors.rbegin(), a.factors.rend(), b.factors.rbegin(),
+                                      b.factors.rend(), is_simpler_factor);
+}
+
 }  // namespace
 
 bool Assumptions::decide(const Condition& condition) {
@@ -114,7 +139,7 @@ bool Assumptions::implies(const Condition& condition) const {
 
 Size Assumptions::simplify(const Size& size) const {
   if (size.is_constant() || conditions_.empty()) return size;
-  Size simple = cancel_exact_products(replace_symbols(size));
+  Size simple = rewrite_terms(replace_symbols(size));
   if (simple.is_constant() || ranges_.empty()) return simple;
   const auto range = ranges_.find(split_core(simple).core);
   const bool is_pinned =
@@ -133,12 +158,12 @@ Size Assumptions::replace_symbols(const Size& size) const {
   });
 }
 
-// Each rewrite trades a quotient for its dividend or for a constant, so this ends.
-Size Assumptions::cancel_exact_products(Size size) const {
-  for (const auto& [pattern, value] : exact_products_) {
+// Each rewrite trades a term for simpler ones, so this ends.
+Size Assumptions::rewrite_terms(Size size) const {
+  for (const auto& [pattern, value] : rewrites_) {
     for (const Term& term : size.terms()) {
       if (const auto cofactor = divide_terms(term, pattern)) {
-        return cancel_exact_products(size - size_of(term) + size_of(*cofactor) * value);
+        return rewrite_terms(size - size_of(term) + size_of(*cofactor) * value);
       }
     }
   }
@@ -194,23 +219,8 @@ void Assumptions::learn_zero(const Size& zero) {
     replace(std::get<Symbol>(term->factors.front()), (size_of(*term) - zero) * term->coefficient);
     return;
   }
-  for (const Term& term : zero.terms()) {
-    for (const Factor& factor : term.factors) {
-      const auto* quotient = std::get_if<Quotient>(&factor);
-      if (quotient == nullptr) continue;
-      const Size whole = size_of(factor);
-      const Size product = whole * quotient->divisor;
-      const Size remainder = quotient->dividend - product;
-      const bool is_pinned = (zero - whole).is_constant();
-      const bool has_known_remainder =
-          (zero - remainder).is_constant() || (zero + remainder).is_constant();
-      if (is_pinned) {
-        exact_products_.push_back({whole.terms().front(), whole.hint()});
-      } else if (has_known_remainder && product.terms().size() == 1) {
-        exact_products_.push_back({product.terms().front(), quotient->dividend - remainder.hint()});
-      }
-    }
-  }
+  const Term& term = *std::ranges::max_element(zero.terms(), is_simpler);
+  rewrites_.push_back({term, size_of(term) - zero});
 }
 
 // What was known about the symbol is learnt again about its value.
@@ -219,8 +229,8 @@ void Assumptions::replace(const Symbol& symbol, const Size& value) {
   for (auto& [id, replacement] : replacements_) replacement = replace_symbols(replacement);
 
   std::vector<Condition> facts{value >= symbol.least};
-  std::erase_if(exact_products_, [&](const ExactProduct& product) {
-    return mentions(size_of(product.term), symbol.id);
+  std::erase_if(rewrites_, [&](const Rewrite& rewrite) {
+    return mentions(size_of(rewrite.term) - rewrite.value, symbol.id);
   });
   std::erase_if(ranges_, [&](const auto& entry) {
     const auto& [core, range] = entry;

@@ -31,14 +31,14 @@ class Assumptions {
     std::optional<int64_t> most;
     std::set<int64_t> excluded;
   };
-  // A term with a quotient in it, and what it comes to because the division is exact.
-  struct ExactProduct {
+  // From an equality that no symbol can be solved for, such as 4*(s0//4) == s0.
+  struct Rewrite {
     Term term;
     Size value;
   };
 
   [[nodiscard]] Size replace_symbols(const Size& size) const;
-  [[nodiscard]] Size cancel_exact_products(Size size) const;
+  [[nodiscard]] Size rewrite_terms(Size size) const;
   [[nodiscard]] Range stated_range(const Size& core) const;
   [[nodiscard]] Range range_of(const Size& core) const;
   [[nodiscard]] bool implies_simplified(const Condition& condition) const;
@@ -49,7 +49,7 @@ class Assumptions {
 
   std::vector<Condition> conditions_;
   std::map<SymbolId, Size> replacements_;
-  std::vector<ExactProduct> exact_products_;
+  std::vector<Rewrite> rewrites_;
   // By core: a size with no constant term, no common divisor and a positive first coefficient.
   std::map<Size, Range, FormOrder> ranges_;
 };

@@ -62,7 +62,7 @@ Python_add_library(
 # GCC sees uninitialised reads in the constructor of c10::SmallVector.
 set_source_files_properties(runtime/graph_step.cpp runtime/program.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-target_link_libraries(_C PRIVATE framejit_trace_ir framejit_graphs
+target_link_libraries(_C PRIVATE framejit_trace_ir framejit_graphs framejit_shapes
                                  ${TORCH_ROOT}/lib/libtorch_python.so)
 # LLVM's symbols must stay hidden: another copy in the process would clash with them.
 target_link_options(_C PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -9,8 +9,9 @@
 
 namespace framejit::ir {
 
-// The results of a call whose operands or arguments have symbolic sizes. `call.results` are as eager
-// gave them for the hints, all typed and all constant. An operand that is a number has no type.
+// The results of a call whose operands or arguments have symbolic sizes. `call.results` are as
+// eager gave them for the hints, all typed and all constant. An operand that is a number has no
+// type.
 //
 // In every run in which `assumptions` hold afterwards, eager accepts the sizes and gives these
 // sizes, strides and aliases, and each size that is not constant is at least 2. The operands' sizes

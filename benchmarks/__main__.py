@@ -6,9 +6,13 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.catalog import COMPILERS, WORKLOADS
+import torch
+
+from benchmarks.bandwidth import copy_gb_per_s
+from benchmarks.catalog import COMPILERS, FRAMEJIT_MODES, TORCH_COMPILE_MODES, WORKLOADS
+from benchmarks.figures import Results, geomeans, with_figures
 from benchmarks.machine import describe_machine
-from benchmarks.report import Results, report
+from benchmarks.report import report
 from benchmarks.timing import Settings
 from benchmarks.workers import measure
 
@@ -19,13 +23,17 @@ KEEP_HEAP = f"glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={1 << 36}"
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("-k", action="append", help="only names containing this; repeatable")
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--device", default="cpu", help="cpu or cuda")
     parser.add_argument(
         "--compilers",
         nargs="+",
         choices=COMPILERS,
-        default=["inductor", "framejit"],
-        help="eager always runs",
+        help="eager always runs; by default inductor and framejit, and on a GPU all",
+    )
+    parser.add_argument(
+        "--bandwidth",
+        action="store_true",
+        help="compare streaming kernels with a large copy; always on for a GPU",
     )
     parser.add_argument("--json", type=Path, help="rewritten after every workload")
     parser.add_argument("--cache-dir", type=Path, help="keep caches here, to measure warm starts")
@@ -36,18 +44,29 @@ def main() -> int:
     names = [name for name in WORKLOADS if any(part in name for part in args.k or [""])]
     if not names:
         parser.error(f"-k matches none of: {', '.join(WORKLOADS)}")
+    device = torch.device(args.device)
+    on_gpu = device.type == "cuda"
+    if on_gpu and not torch.cuda.is_available():
+        parser.error(f"--device {device}: torch {torch.__version__} finds no GPU")
+    defaults = [*TORCH_COMPILE_MODES, *FRAMEJIT_MODES] if on_gpu else ["inductor", "framejit"]
     os.environ.setdefault("GLIBC_TUNABLES", KEEP_HEAP)  # set it empty for glibc's defaults
 
     settings = Settings(args.device, args.rounds, args.round_seconds, args.timeout, args.cache_dir)
     setup = describe_machine(args.device)
+    if on_gpu or args.bandwidth:
+        setup["copy GB/s"] = copy_gb_per_s(device)
     results: Results = {}
-    for name in names:
-        results[name] = measure(name, args.compilers, settings)
-        print(name, {c: row["verdict"] for c, row in results[name].items()}, file=sys.stderr)
-        if args.json:
-            args.json.write_text(json.dumps({**setup, "results": results}, indent=1) + "\n")
-    print(report(setup, results))
-    ours = [rows[c] for rows in results.values() for c in ("eager", "framejit") if c in rows]
+    try:
+        for name in names:
+            rows = measure(name, args.compilers or defaults, settings)
+            results[name] = with_figures(rows, setup.get("copy GB/s"))
+            print(name, {c: row["verdict"] for c, row in rows.items()}, file=sys.stderr)
+            if args.json:
+                everything = {**setup, "geomeans": geomeans(results), "results": results}
+                args.json.write_text(json.dumps(everything, indent=1) + "\n")
+    finally:  # an interrupted run still reports what it finished
+        print(report(setup, results))
+    ours = [rows[c] for rows in results.values() for c in ("eager", *FRAMEJIT_MODES) if c in rows]
     return 0 if all(row["verdict"] == "ok" for row in ours) else 1
 
 

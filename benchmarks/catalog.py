@@ -16,16 +16,19 @@ WORKLOADS: dict[str, Callable[[Jit, Device], Step]] = {
 }
 
 
-def _framejit() -> Jit:
+def _framejit(mode: str | None = None) -> Jit:
     import framejit
 
-    return framejit.compile
+    return functools.partial(framejit.compile, mode=mode)
 
 
 # Each gives a `jit`. Importing a compiler is part of its cold time, so it happens in the call.
 COMPILERS: dict[str, Callable[[], Jit]] = {
     "eager": lambda: lambda fn: fn,
     "framejit": _framejit,
+    "framejit-reduce-overhead": lambda: _framejit("reduce-overhead"),
     "inductor": lambda: torch.compile,
     "reduce-overhead": lambda: functools.partial(torch.compile, mode="reduce-overhead"),
 }
+FRAMEJIT_MODES = ("framejit", "framejit-reduce-overhead")
+TORCH_COMPILE_MODES = ("inductor", "reduce-overhead")

@@ -1,72 +1,71 @@
 """The measurements as Markdown tables."""
 
-from statistics import geometric_mean, median
 from typing import Any
 
-from benchmarks.timing import COUNTERS, Row
+from benchmarks.figures import Results, geomeans
+from benchmarks.timing import COUNTERS
 
-_COLUMNS = {"step_ms": "step ms", "cold_s": "cold s", "rss_mb": "peak RSS MB"}
-_RATIOS = ("speed-up over eager", "speed-up over inductor", "cold time / inductor's")
+type Titles = dict[str, str]  # of columns, by their key in a row
 
-type Results = dict[str, dict[str, Row]]  # by workload, then by compiler
+_COSTS = {
+    "step_ms": "step ms",
+    "cold_s": "cold s",
+    "rss_mb": "peak RSS MB",
+    "device_mb": "peak device MB",
+}
+_RATIOS = {
+    "over_eager": "speed-up over eager",
+    "over_inductor": "speed-up over inductor",
+    "over_best_mode": "speed-up over torch.compile's best mode",
+    "cold_to_inductor": "cold time / inductor's",
+}
+_BANDWIDTH = {"streamed_mb": "MB moved", "gb_per_s": "GB/s", "percent_of_copy": "% of copy"}
 
 
 def report(setup: dict[str, Any], results: Results) -> str:
+    costs, ratios = dict(_COSTS), dict(_RATIOS)
+    if "GPU" not in setup:
+        del costs["device_mb"]
+    if not any("reduce-overhead" in rows for rows in results.values()):
+        del ratios["over_best_mode"]
     tables = (
         _table(["set-up", ""], [[*item] for item in setup.items()]),
-        _workloads(results),
-        _means(results),
+        _rows_with("verdict", "workload", results, costs | ratios | {"verdict": "verdict"}),
+        _means(results, ratios),
+        _rows_with("gb_per_s", "streaming kernel", results, _BANDWIDTH),
         _counters(results),
     )
     return "\n\n".join(filter(None, tables))
 
 
-def _workloads(results: Results) -> str:
+def _rows_with(key: str, heading: str, results: Results, titles: Titles) -> str:
     lines = [
-        [name, compiler, *map(row.get, _COLUMNS), *_ratios(rows, compiler), row["verdict"]]
+        [name, compiler, *map(row.get, titles)]
         for name, rows in results.items()
         for compiler, row in rows.items()
+        if key in row
     ]
-    return _table(["workload", "compiler", *_COLUMNS.values(), *_RATIOS, "verdict"], lines)
+    return _table([heading, "compiler", *titles.values()], lines)
 
 
-def _means(results: Results) -> str:
-    groups: dict[tuple[bool, str, str], list[list[float | None]]] = {}
-    for name, rows in results.items():
-        for compiler in rows.keys() - {"eager"}:
-            for group in (name.partition(".")[0], "all"):
-                members = groups.setdefault((group == "all", group, compiler), [])
-                members.append(_ratios(rows, compiler))
-    lines = []
-    for (_, group, compiler), members in sorted(groups.items()):
-        known = [[value for value in column if value] for column in zip(*members)]
-        means = [geometric_mean(column) if column else None for column in known]
-        lines.append([group, compiler, f"{len(known[0])} of {len(members)}", *means])
-    return _table(["geomean of", "compiler", "correct", *_RATIOS], lines)
+def _means(results: Results, titles: Titles) -> str:
+    lines = [
+        [group, compiler, f"{row['correct']} of {row['workloads']}", *map(row.get, titles)]
+        for group, rows in geomeans(results).items()
+        for compiler, row in rows.items()
+    ]
+    return _table(["geomean of", "compiler", "correct", *titles.values()], lines)
 
 
 def _counters(results: Results) -> str:
     lines = [
-        [name, row["steps"], *map(row.get, COUNTERS)]
+        [name if compiler == "framejit" else f"{name}, {compiler}", row["steps"]]
+        + [row.get(counter) for counter in COUNTERS]
         for name, rows in results.items()
-        for row in rows.values()
+        for compiler, row in rows.items()
         if "calls" in row
     ]
     return _table(["framejit in steady state", "steps", *COUNTERS], lines)
-
-
-def _ratios(rows: dict[str, Row], ours: str) -> list[float | None]:
-    """`_RATIOS`, or None where a side failed. Pairing the rounds cancels the machine's drift."""
-    good = {compiler: row for compiler, row in rows.items() if row["verdict"] == "ok"}
-
-    def speed_up_over(peer: str) -> float | None:
-        if not {peer, ours} <= good.keys():
-            return None
-        return float(median(a / b for a, b in zip(good[peer]["rounds_s"], good[ours]["rounds_s"])))
-
-    over_inductor = speed_up_over("inductor")
-    cold = over_inductor and good[ours]["cold_s"] / good["inductor"]["cold_s"]
-    return [speed_up_over("eager"), over_inductor, cold]
 
 
 def _table(header: list[str], lines: list[list[Any]]) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ class Step:
     period: int  # how many runs it takes to see every input once
     stateful: bool  # whether a result depends on earlier runs; if not, it is checked after timing
     tolerance: float | None  # allowed error relative to a result's largest value; None: by dtype
+    streamed_inputs: tuple[Tensor, ...] = ()  # of a streaming kernel, which reads each of them once
 
 
 def pick[T](device: Device, cpu: T, cuda: T) -> T:
@@ -66,6 +67,11 @@ def cycle(
     """A step that calls `fn` with each tuple of arguments in turn."""
     upcoming = itertools.cycle(inputs).__next__
     return Step(lambda: fn(*upcoming()), len(inputs), stateful, tolerance)
+
+
+def streaming(fn: Callable[..., Any], inputs: Inputs) -> Step:
+    """A step whose floor is the time to read its inputs and write its results, in order."""
+    return replace(cycle(fn, inputs), streamed_inputs=inputs[0])
 
 
 def inference(fn: Callable[..., Any], inputs: Inputs) -> Step:

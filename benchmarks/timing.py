@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy
 import torch
+from torch.utils._pytree import tree_leaves
 
-from benchmarks.catalog import COMPILERS, WORKLOADS
+from benchmarks.catalog import COMPILERS, FRAMEJIT_MODES, WORKLOADS
 from benchmarks.results import save_result
 
 type Row = dict[str, Any]  # what is known about one workload under one compiler
@@ -64,7 +65,7 @@ def phases(name: str, compiler: str, folder: Path, settings: Settings) -> Iterat
         _assert_inductor_is_vectorised()
     yield {"cold_s": sum(laps)}
 
-    stats: Callable[[], Row] = sys.modules["framejit"].stats if compiler == "framejit" else dict
+    stats: Callable[[], Row] = sys.modules["framejit"].stats if compiler in FRAMEJIT_MODES else dict
     before, steps, count, rounds = stats(), 0, period, []
     for _ in range(1 + settings.rounds):  # the first only finds out how many steps fill a round
         run(1)  # wake the threads and refill the caches
@@ -75,9 +76,14 @@ def phases(name: str, compiler: str, folder: Path, settings: Settings) -> Iterat
         yield {}
     row = {key: value - before[key] for key, value in stats().items() if key in COUNTERS}
     row["rss_mb"] = _peak_memory_mb()
+    if device.type == "cuda":  # reserved, as the pool of a CUDA graph is not counted as allocated
+        row["device_mb"] = torch.cuda.max_memory_reserved(device) >> 20
     if not step.stateful:  # what was timed may not be what ran at first
         run(period - steps % period)
         keep("steady_step", period)
+    if step.streamed_inputs:
+        streamed = tree_leaves((step.streamed_inputs, step.run()))
+        row["streamed_mb"] = sum(tensor.nbytes for tensor in streamed) / 1e6
     yield {**row, "steps": steps, "step_ms": 1e3 * median(rounds[1:]), "rounds_s": rounds[1:]}
 
 

@@ -1,7 +1,8 @@
 """Memory-bound functions that should each become one or two fused loops.
 
 A large operand is 16 MiB on the CPU and 128 MiB on a GPU, and steps alternate between two sets
-of them, so that they do not stay in the cache.
+of them, so that they do not stay in the cache. On a GPU each step moves at least 256 MiB, which
+hides the cost of launching it.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.steps import Device, Inputs, Jit, Step, cycle, pick, randint, randn, random_edges
+from benchmarks.steps import (
+    Device,
+    Inputs,
+    Jit,
+    Step,
+    cycle,
+    pick,
+    randint,
+    randn,
+    random_edges,
+    streaming,
+)
 
 
 def _matrix(device: Device) -> Tensor:
@@ -29,14 +41,14 @@ def workload_bias_gelu(jit: Jit, device: Device) -> Step:
     def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
         return F.gelu(x + bias, approximate="tanh")
 
-    return cycle(jit(bias_gelu), _two(lambda: (_matrix(device), _vector(device))))
+    return streaming(jit(bias_gelu), _two(lambda: (_matrix(device), _vector(device))))
 
 
 def workload_swiglu(jit: Jit, device: Device) -> Step:
     def swiglu(gate: Tensor, up: Tensor) -> Tensor:
         return F.silu(gate) * up
 
-    return cycle(jit(swiglu), _two(lambda: (_matrix(device), _matrix(device))))
+    return streaming(jit(swiglu), _two(lambda: (_matrix(device), _matrix(device))))
 
 
 def workload_rmsnorm_residual(jit: Jit, device: Device) -> Step:
@@ -47,7 +59,7 @@ def workload_rmsnorm_residual(jit: Jit, device: Device) -> Step:
         return weight * normed.to(x.dtype), residual
 
     inputs = _two(lambda: (_matrix(device), _matrix(device), _vector(device)))
-    return cycle(jit(add_and_norm), inputs)
+    return streaming(jit(add_and_norm), inputs)
 
 
 def workload_layernorm(jit: Jit, device: Device) -> Step:
@@ -57,7 +69,7 @@ def workload_layernorm(jit: Jit, device: Device) -> Step:
         return F.layer_norm(x, weight.shape, weight, bias)
 
     inputs = _two(lambda: (_matrix(device) + 3, _vector(device), _vector(device)))
-    return cycle(jit(layernorm), inputs)
+    return streaming(jit(layernorm), inputs)
 
 
 def workload_masked_softmax(jit: Jit, device: Device) -> Step:
@@ -71,7 +83,7 @@ def workload_masked_softmax(jit: Jit, device: Device) -> Step:
         padding = torch.arange(length, device=device) >= kept
         return 8 * randn(device, batch, heads, length, length), padding
 
-    return cycle(jit(masked_softmax), _two(make))
+    return streaming(jit(masked_softmax), _two(make))
 
 
 def workload_rope(jit: Jit, device: Device) -> Step:
@@ -91,11 +103,11 @@ def workload_rope(jit: Jit, device: Device) -> Step:
         q, k = (randn(device, batch, length, count, width) for count in (heads, heads // 4))
         return q, k, angles.cos().to(q.dtype), angles.sin().to(q.dtype)
 
-    return cycle(jit(rope), _two(make))
+    return streaming(jit(rope), _two(make))
 
 
 def workload_cross_entropy(jit: Jit, device: Device) -> Step:
-    tokens, vocabulary = pick(device, (512, 8192), (2048, 32768))
+    tokens, vocabulary = pick(device, (512, 8192), (8192, 32768))
 
     def loss(logits: Tensor, labels: Tensor) -> Tensor:
         return F.cross_entropy(logits.float(), labels, ignore_index=-100)
@@ -105,7 +117,7 @@ def workload_cross_entropy(jit: Jit, device: Device) -> Step:
         labels[::7] = -100
         return 3 * randn(device, tokens, vocabulary), labels
 
-    return cycle(jit(loss), _two(make))
+    return streaming(jit(loss), _two(make))
 
 
 def workload_column_reduction(jit: Jit, device: Device) -> Step:
@@ -114,7 +126,7 @@ def workload_column_reduction(jit: Jit, device: Device) -> Step:
     def column_sums(grad: Tensor, x: Tensor) -> tuple[Tensor, ...]:
         return (grad * x).sum(0), grad.sum(0)
 
-    return cycle(jit(column_sums), _two(lambda: (_matrix(device), _matrix(device))))
+    return streaming(jit(column_sums), _two(lambda: (_matrix(device), _matrix(device))))
 
 
 def workload_transposed_add(jit: Jit, device: Device) -> Step:
@@ -124,7 +136,7 @@ def workload_transposed_add(jit: Jit, device: Device) -> Step:
         return a + b.T
 
     inputs = _two(lambda: (randn(device, side, side), randn(device, side, side)))
-    return cycle(jit(transposed_add), inputs)
+    return streaming(jit(transposed_add), inputs)
 
 
 def workload_gather_scatter(jit: Jit, device: Device) -> Step:
@@ -154,4 +166,4 @@ def workload_gated_residual_bf16(jit: Jit, device: Device) -> Step:
         large = [_matrix(device) for _ in range(2)]
         return tuple(t.bfloat16() for t in large + [_vector(device) for _ in range(3)])
 
-    return cycle(jit(gated_residual), _two(make))
+    return streaming(jit(gated_residual), _two(make))

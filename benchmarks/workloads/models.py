@@ -57,7 +57,8 @@ def _llama(device: Device) -> Any:
         num_key_value_heads=heads // 4,
         pad_token_id=0,
     )
-    return deployed(LlamaForCausalLM(config), device)
+    with device:  # a GPU's billion weights are slow to draw on the CPU
+        return deployed(LlamaForCausalLM(config), device)
 
 
 def _label_nodes(jit: Jit, model: nn.Module, device: Device) -> Step:
@@ -155,9 +156,8 @@ def workload_llama_prefill(jit: Jit, device: Device) -> Step:
     model = jit(llama)
 
     def prefill(ids: Tensor) -> tuple[Tensor, ...]:
-        output = model(input_ids=ids, use_cache=True, logits_to_keep=1)
-        cached = output.cache.layers[-1]
-        return output.logits, cached.keys, cached.values
+        logits, cache = model(input_ids=ids, use_cache=True, logits_to_keep=1).to_tuple()
+        return logits, cache.layers[-1].keys, cache.layers[-1].values
 
     shape = pick(device, (1, 256), (4, 2048))
     inputs = [(randint(device, llama.config.vocab_size, *shape),) for _ in range(2)]

@@ -42,7 +42,8 @@ def gpt2(jit):
     )
 
     def select(output):
-        return output.logits, [(kv.keys, kv.values) for kv in output.cache.layers]
+        logits, cache = output.to_tuple()  # the cache's name differs between releases
+        return logits, [(kv.keys, kv.values) for kv in cache.layers]
 
     model = GPT2LMHeadModel(config)
     return _step(jit, model, lambda: {"input_ids": torch.randint(100, (2, 9))}, select)

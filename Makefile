@@ -9,7 +9,7 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1
 LINT_PACKAGES := clang-format-22 clang-tidy-22 libomp-22-dev
 LIST_FILES := git ls-files -z --cached --others --exclude-standard --
 
-.PHONY: build demo test bench lint format setup lint-setup configure
+.PHONY: build demo test bench gpu-wheel lint format setup lint-setup configure
 .NOTPARALLEL:
 
 build: configure
@@ -25,6 +25,10 @@ test: configure
 
 bench: build
 	.venv/bin/python -m benchmarks $(ARGS)
+
+gpu-wheel:
+	@scripts/install-system-packages.sh $(BUILD_PACKAGES)
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/gpu/build-wheel.sh
 
 lint: configure lint-setup
 	.venv/bin/ruff format --check

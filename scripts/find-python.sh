@@ -1,22 +1,25 @@
 #!/usr/bin/env bash
 # Prints the path of a CPython that framejit can be built for, fetching one if it has to.
+# An argument such as 3.12.3 asks for that release. $PYTHON overrides it.
 set -euo pipefail
 
 version=3.12
-fetched=${FRAMEJIT_DEV_CACHE:?run this through make}/python-$version
+release=${1:-$version}
+fetched=${FRAMEJIT_DEV_CACHE:?run this through make}/python-$release
 
 # Prints the interpreter behind a command, which may be a shim or belong to a virtual environment.
 resolve() {
-  "$1" - "$version" 2>/dev/null <<'EOF'
-import ensurepip, os, sys, sysconfig
-assert sys.implementation.name == "cpython" and sysconfig.get_python_version() == sys.argv[1]
+  "$1" - "${2:-$release}" 2>/dev/null <<'EOF'
+import ensurepip, os, platform, sys, sysconfig
+assert sys.implementation.name == "cpython"
+assert sys.argv[1] in (sysconfig.get_python_version(), platform.python_version())
 assert os.path.exists(os.path.join(sysconfig.get_path("include"), "Python.h"))
 print(os.path.realpath(sys._base_executable))
 EOF
 }
 
 if [[ -n ${PYTHON:-} ]]; then
-  resolve "$PYTHON" && exit
+  resolve "$PYTHON" "$version" && exit
   echo "error: PYTHON=$PYTHON is not a CPython $version with headers and the venv module" >&2
   exit 1
 fi
@@ -26,9 +29,9 @@ resolve "python$version" && exit
 # conda-forge builds with PGO and pyenv does not, which would flatter us in benchmarks.
 resolve "$fetched/bin/python" && exit
 if command -v micromamba >/dev/null; then
-  echo "Fetching CPython $version from conda-forge" >&2
+  echo "Fetching CPython $release from conda-forge" >&2
   micromamba create --quiet --yes --prefix "$fetched" --override-channels --channel conda-forge \
-    "python=$version" >&2 && resolve "$fetched/bin/python" && exit
+    "python=$release" >&2 && resolve "$fetched/bin/python" && exit
 fi
 
 if command -v pyenv >/dev/null; then
@@ -38,10 +41,10 @@ if command -v pyenv >/dev/null; then
 fi
 
 cat >&2 <<EOF
-error: framejit needs CPython $version, with its headers and the venv module. Do one of these:
+error: framejit needs CPython $release, with its headers and the venv module. Do one of these:
   - install your system's python$version-dev and python$version-venv packages;
   - install micromamba, and make will fetch an interpreter with it;
-  - run \`pyenv install $version\`;
+  - run \`pyenv install $release\`;
   - name an interpreter: \`make PYTHON=/path/to/python$version\`.
 EOF
 exit 1

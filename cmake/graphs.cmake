@@ -32,9 +32,11 @@ target_link_libraries(framejit_ir PUBLIC framejit_sizes)
 
 add_library(
   framejit_graphs STATIC
+  codegen/cpu_frame.cpp
   codegen/cpu_kernel.cpp
   codegen/cpu_pass.cpp
   codegen/cpu_plan.cpp
+  codegen/cpu_tasks.cpp
   codegen/cpu_vectors.cpp
   codegen/element_emitter.cpp
   codegen/element_math.cpp

@@ -13,6 +13,7 @@ namespace {
 
 using ir::DType;
 using ir::Primitive;
+using ir::Size;
 using llvm::Value;
 using partition::Index;
 using partition::Instruction;
@@ -30,12 +31,16 @@ struct Cursor {
   Value* position = nullptr;
 };
 
+// How a tile lies in sides whose lengths are no multiple of its own.
+enum class Fit : uint8_t { kUnknown, kInside, kOverhangs };
+
 // The state inside some loops.
 struct Scope {
   size_t depth = 0;
   std::vector<Cursor> cursors;  // for each instruction, then each store, then each prefetch
   Lanes lanes;
   Value* column = nullptr;  // the vector loop's progress through its block
+  Fit fit = Fit::kUnknown;
 };
 
 class PassEmitter {
@@ -45,15 +50,19 @@ class PassEmitter {
         b_(frame.builder),
         nest_(frame.plan.kernel.passes[pass]),
         shape_(frame.plan.passes[pass]),
-        vectors_(b_),
+        vectors_(b_, frame.sizes),
         elements_(b_, host_target().vector_bytes == 64,
                   [this](Primitive function, ElementEmitter::Operands operands) {
                     return vectors_.call_math(function, operands);
                   }),
         values_(nest_.body.size()),
-        totals_(nest_.stores.size()) {
+        totals_(nest_.stores.size()),
+        subtotals_(nest_.stores.size()) {
     first_serial_ =
         std::ranges::find_if(nest_.loops, &partition::Loop::is_serial) - nest_.loops.begin();
+    for (size_t loop = 0; loop < nest_.loops.size(); ++loop) {
+      if (nest_.loops[loop].is_serial) last_serial_ = loop;
+    }
     find_depths();
   }
 
@@ -63,8 +72,7 @@ class PassEmitter {
       if (instruction.is_load()) {
         scope.cursors.push_back(start(instruction.index, instruction.buffer));
       } else if (instruction.has_index()) {
-        scope.cursors.push_back(
-            {&instruction.index, nullptr, number(instruction.index.offset.hint())});
+        scope.cursors.push_back({&instruction.index, nullptr, number(instruction.index.offset)});
       } else {
         scope.cursors.emplace_back();
       }
@@ -82,10 +90,10 @@ class PassEmitter {
  private:
   using Body = std::function<void(const Scope&)>;
 
-  Value* number(int64_t value) { return b_.getInt64(value); }
+  Value* number(const Size& value) { return frame_.sizes.emit(value); }
   [[nodiscard]] DType dtype_of(const Store& store) const { return nest_.body[store.value].dtype; }
-  [[nodiscard]] int64_t lane_stride(const Index& index) const {
-    return shape_.vector_loop ? index.strides[*shape_.vector_loop].hint() : 0;
+  [[nodiscard]] Size lane_stride(const Index& index) const {
+    return shape_.vector_loop ? index.strides[*shape_.vector_loop] : 0;
   }
   [[nodiscard]] bool reduces_across_lanes() const {
     return shape_.vector_loop && nest_.loops[*shape_.vector_loop].is_serial;
@@ -99,7 +107,7 @@ class PassEmitter {
     for (const Instruction& instruction : nest_.body) {
       size_t depth = frame_.counters.size();
       for (size_t loop = 0; loop < instruction.index.strides.size(); ++loop) {
-        if (instruction.index.strides[loop].hint() != 0) depth = std::max(depth, loop + 1);
+        if (instruction.index.strides[loop] != 0) depth = std::max(depth, loop + 1);
       }
       for_each_operand(instruction,
                        [&](size_t operand) { depth = std::max(depth, depths_[operand]); });
@@ -110,11 +118,11 @@ class PassEmitter {
   Cursor start(const Index& index, partition::BufferId buffer) {
     llvm::Type* element = elements_.memory_type(frame_.plan.kernel.buffers[buffer].dtype);
     Cursor cursor{&index, element, frame_.buffers[buffer]};
-    advance(cursor, number(1), index.offset.hint());
+    advance(cursor, number(1), index.offset);
     return cursor;
   }
 
-  void advance(Cursor& cursor, Value* count, int64_t stride) {
+  void advance(Cursor& cursor, Value* count, const Size& stride) {
     if (stride == 0) return;
     Value* distance = stride == 1 ? count : b_.CreateMul(count, number(stride));
     cursor.position = cursor.element != nullptr
@@ -124,8 +132,7 @@ class PassEmitter {
 
   Scope entered(Scope scope, Value* counter) {
     for (Cursor& cursor : scope.cursors) {
-      if (cursor.index != nullptr)
-        advance(cursor, counter, cursor.index->strides[scope.depth].hint());
+      if (cursor.index != nullptr) advance(cursor, counter, cursor.index->strides[scope.depth]);
     }
     ++scope.depth;
     return scope;
@@ -145,47 +152,87 @@ class PassEmitter {
     }
     const bool starts_reduction = scope.depth == first_serial_ && nest_.has(StoreKind::kReduce);
     if (starts_reduction) start_totals(scope);
-    const bool starts_tile = shape_.is_tiled && scope.depth + 2 == nest_.loops.size();
-    emit_loop(starts_tile ? with_transposed_tiles(scope) : scope,
-              [this](const Scope& inner) { emit_scope(inner); });
+    if (shape_.is_tiled && scope.depth + 2 == nest_.loops.size()) {
+      emit_tile(scope);
+    } else if (scope.depth == last_serial_ && std::ranges::any_of(subtotals_, std::identity{})) {
+      emit_loop_in_stretches(scope);
+    } else {
+      emit_loop(scope);
+    }
     if (starts_reduction) for_each_total(scope, [this](const Scope& at) { finish_totals(at); });
   }
 
-  void emit_loop(const Scope& scope, const Body& body) {
-    if (scope.depth == shape_.vector_loop) {
-      emit_vector_loop(scope, body);
-    } else {
-      frame_.loop(number(0), number(nest_.loops[scope.depth].size.hint()), 1,
+  // The size of the scope's next loop, less what would overhang a ragged side.
+  Value* iteration_count(const Scope& scope) {
+    Value* count = number(nest_.loops[scope.depth].size);
+    if (scope.fit == Fit::kInside) return count;
+    for (const partition::ValueId side : shape_.ragged_sides) {
+      const Cursor& left = scope.cursors[side];
+      const Size step = -left.index->strides[scope.depth];
+      if (step != 0) count = frame_.min(count, frame_.ceil_div(left.position, number(step)));
+    }
+    return count;
+  }
+
+  void emit_loop(const Scope& scope, const std::optional<Window>& stretch = std::nullopt) {
+    const Body body = [this](const Scope& inner) { emit_scope(inner); };
+    if (scope.depth != shape_.vector_loop) {
+      Value* count = iteration_count(scope);
+      frame_.loop(stretch ? stretch->begin : number(0),
+                  stretch ? frame_.min(stretch->end, count) : count, 1,
                   [&](Value* counter) { body(entered(scope, counter)); });
+    } else if (scope.fit == Fit::kOverhangs) {
+      Scope inner = entered(scope, number(0));
+      inner.lanes = {shape_.lanes, shape_.lanes};
+      Value* count = iteration_count(scope);
+      if (!llvm::isa<llvm::Constant>(count)) inner.lanes.varying_active = count;
+      body(inner);
+    } else {
+      emit_vector_loop(scope, stretch ? stretch : frame_.block, body);
     }
   }
 
   // Whole vectors, then one with the remainder.
-  void emit_vector_loop(const Scope& scope, const Body& body) {
-    const int64_t size = nest_.loops[scope.depth].size.hint();
-    const auto remainder = static_cast<unsigned>(size % shape_.lanes);
+  void emit_vector_loop(const Scope& scope, const std::optional<Window>& window, const Body& body) {
+    const Size& size = nest_.loops[scope.depth].size;
+    const Size remainder = floor_mod(size, shape_.lanes);
     Value* whole_end = number(size - remainder);
-    Value* begin = number(0);
-    Value* end = whole_end;
-    Value* has_remainder = b_.getInt1(remainder != 0);
-    if (frame_.block != nullptr) {
-      begin = b_.CreateMul(frame_.block, number(frame_.plan.block_size));
-      end = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, whole_end,
-                                     b_.CreateAdd(begin, number(frame_.plan.block_size)));
-      if (remainder != 0)
-        has_remainder = b_.CreateICmpEQ(frame_.block, number(frame_.plan.block_count - 1));
-    }
-    const auto emit_vector = [&](Value* counter, unsigned active) {
+    Value* begin = window ? window->begin : number(0);
+    Value* end = window ? frame_.min(whole_end, window->end) : whole_end;
+    const auto emit_vector = [&](Value* counter, Lanes lanes) {
       Scope inner = entered(scope, counter);
-      inner.lanes = {shape_.lanes, active};
+      inner.lanes = lanes;
       inner.column = b_.CreateSub(counter, begin);
       body(inner);
     };
     frame_.only_if(b_.CreateICmpSLT(begin, end), [&] {
       frame_.loop(begin, end, shape_.lanes,
-                  [&](Value* counter) { emit_vector(counter, shape_.lanes); });
+                  [&](Value* counter) { emit_vector(counter, {shape_.lanes, shape_.lanes}); });
     });
-    frame_.only_if(has_remainder, [&] { emit_vector(whole_end, remainder); });
+    if (remainder == 0) return;
+    Lanes last{shape_.lanes, shape_.lanes};
+    Value* has_remainder = b_.getTrue();
+    if (remainder.is_constant()) {
+      last.active = remainder.hint();
+    } else {
+      last.varying_active = b_.CreateSub(number(size), whole_end);
+      has_remainder = b_.CreateIsNotNull(last.varying_active);
+    }
+    if (window)
+      has_remainder = b_.CreateAnd(b_.CreateICmpSGT(window->end, whole_end), has_remainder);
+    frame_.only_if(has_remainder, [&] { emit_vector(whole_end, last); });
+  }
+
+  void emit_tile(Scope scope) {
+    Value* fits = b_.getTrue();
+    for (const partition::ValueId side : shape_.ragged_sides) {
+      fits =
+          b_.CreateAnd(b_.CreateICmpSGE(scope.cursors[side].position, number(shape_.lanes)), fits);
+    }
+    scope.fit = Fit::kInside;
+    frame_.only_if(fits, [&] { emit_loop(with_transposed_tiles(scope)); });
+    scope.fit = Fit::kOverhangs;
+    frame_.only_if(b_.CreateNot(fits), [&] { emit_loop(scope); });
   }
 
   // Copies each load that runs across the tile's vectors to the stack, turned the right way.
@@ -196,7 +243,8 @@ class PassEmitter {
     for (size_t value = 0; value < nest_.body.size(); ++value) {
       Cursor& cursor = scope.cursors[value];
       if (!nest_.body[value].is_load() || !cursor.index->indirect.empty() ||
-          cursor.index->strides[scope.depth].hint() != 1 || lane_stride(*cursor.index) <= 1) {
+          cursor.index->strides[scope.depth] != 1 ||
+          partition::typical(lane_stride(*cursor.index)) <= 1) {
         continue;
       }
       std::vector<Value*> rows;
@@ -206,7 +254,7 @@ class PassEmitter {
         rows.push_back(vectors_.load(cursor.element, source.position, 1, lanes));
       }
       cursor = {&tile_index_, cursor.element,
-                frame_.allocate(cursor.element, lanes.count * lanes.count)};
+                allocate(b_, cursor.element, lanes.count * lanes.count)};
       Cursor target = cursor;
       for (Value* row : vectors_.transpose(std::move(rows))) {
         vectors_.store(row, target.position, 1, lanes);
@@ -221,13 +269,12 @@ class PassEmitter {
     Value* offsets = nullptr;
     for (const auto& [value, stride] : cursor.index->indirect) {
       if (!values_[value]->getType()->isVectorTy()) {
-        advance(cursor, values_[value], stride.hint());
+        advance(cursor, values_[value], stride);
         continue;
       }
       if (offsets == nullptr) offsets = vectors_.ramp(lanes.count, lane_stride(*cursor.index));
       offsets = b_.CreateAdd(
-          offsets,
-          b_.CreateMul(values_[value], vectors_.spread(number(stride.hint()), lanes.count)));
+          offsets, b_.CreateMul(values_[value], vectors_.spread(number(stride), lanes.count)));
     }
     return offsets;
   }
@@ -239,7 +286,7 @@ class PassEmitter {
     }
     if (instruction.has_index()) {
       Value* offsets = add_indirect_terms(cursor, lanes);
-      const int64_t stride = lane_stride(*cursor.index);
+      const Size stride = lane_stride(*cursor.index);
       if (offsets == nullptr && stride == 0) lanes = {};
       if (instruction.is_load()) {
         return elements_.from_memory(
@@ -270,15 +317,14 @@ class PassEmitter {
   }
 
   Value* keep_active(Value* value, Value* otherwise, Lanes lanes) {
-    return lanes.active == lanes.count ? value
-                                       : b_.CreateSelect(vectors_.mask(lanes), value, otherwise);
+    return lanes.are_all_active() ? value : b_.CreateSelect(vectors_.mask(lanes), value, otherwise);
   }
 
   void write(size_t store_index, Value* value, const Scope& scope) {
     const Store& store = nest_.stores[store_index];
     Cursor cursor = scope.cursors[nest_.body.size() + store_index];
     add_indirect_terms(cursor, scope.lanes);
-    const int64_t stride = lane_stride(store.index);
+    const Size stride = lane_stride(store.index);
     if (store.kind == StoreKind::kScatter && store.combine != Primitive::kCopy) {
       Value* old = vectors_.load(cursor.element, cursor.position, stride, scope.lanes);
       value = combine(store.combine, dtype_of(store), elements_.from_memory(old, dtype_of(store)),
@@ -303,19 +349,25 @@ class PassEmitter {
     }
   }
 
-  [[nodiscard]] DType total_dtype(const Store& store) const {
-    int64_t additions = 1;
+  // How many values each lane of a total takes.
+  [[nodiscard]] Size addition_count() const {
+    Size additions = 1;
     for (size_t loop = 0; loop < nest_.loops.size(); ++loop) {
       const int64_t lanes = loop == shape_.vector_loop ? shape_.lanes : 1;
-      if (nest_.loops[loop].is_serial)
-        additions *= (nest_.loops[loop].size.hint() + lanes - 1) / lanes;
+      if (nest_.loops[loop].is_serial) additions *= ceil_div(nest_.loops[loop].size, lanes);
     }
+    return additions;
+  }
+
+  [[nodiscard]] DType total_dtype(const Store& store) const {
+    const Size additions = addition_count();
     const Instruction& term = nest_.body[store.value];
     const bool adds_halves =
         term.primitive == Primitive::kCast && is_half(nest_.body[term.operands[0]].dtype);
+    const int64_t most = adds_halves ? kLongestSumOfHalves : kLongestFloatSum;
     const bool would_drift = store.combine == Primitive::kAdd &&
                              dtype_of(store) == DType::kFloat32 &&
-                             additions > (adds_halves ? kLongestSumOfHalves : kLongestFloatSum);
+                             (!additions.is_constant() || additions.hint() > most);
     return would_drift ? DType::kFloat64 : dtype_of(store);
   }
 
@@ -323,47 +375,76 @@ class PassEmitter {
   void for_each_total(Scope scope, const Body& body) {
     if (keeps_columns()) {
       scope.depth = *shape_.vector_loop;
-      emit_vector_loop(scope, body);
+      emit_vector_loop(scope, frame_.block, body);
     } else {
       body(scope);
     }
   }
 
-  Value* total_address(size_t store_index, const Scope& scope) {
-    llvm::AllocaInst* totals = totals_[store_index];
+  Value* total_address(llvm::AllocaInst* totals, const Scope& scope) {
     if (!keeps_columns()) return totals;
     return b_.CreateGEP(totals->getAllocatedType(), totals,
                         b_.CreateExactUDiv(scope.column, number(shape_.lanes)));
   }
 
-  Value* load_total(size_t store_index, const Scope& scope) {
-    return b_.CreateLoad(totals_[store_index]->getAllocatedType(),
-                         total_address(store_index, scope));
+  Value* load_total(llvm::AllocaInst* totals, const Scope& scope) {
+    return b_.CreateLoad(totals->getAllocatedType(), total_address(totals, scope));
+  }
+
+  [[nodiscard]] int64_t most_columns() const {
+    if (frame_.block) return frame_.plan.block_size;
+    const Size& columns = nest_.loops.back().size;
+    return columns.is_constant() ? columns.hint() : partition::KernelPlan::kMostColumnsInRow;
+  }
+
+  llvm::AllocaInst* new_totals(Primitive combine, DType dtype, const Scope& scope) {
+    Value* identity = vectors_.spread(elements_.identity(combine, dtype), shape_.lanes);
+    const int64_t count = keeps_columns() ? (most_columns() + shape_.lanes - 1) / shape_.lanes : 1;
+    llvm::AllocaInst* totals = allocate(b_, identity->getType(), count);
+    for_each_total(scope,
+                   [&](const Scope& at) { b_.CreateStore(identity, total_address(totals, at)); });
+    return totals;
   }
 
   void start_totals(const Scope& scope) {
-    int64_t count = 1;
-    if (keeps_columns()) {
-      const int64_t columns =
-          frame_.block != nullptr ? frame_.plan.block_size : nest_.loops.back().size.hint();
-      count = (columns + shape_.lanes - 1) / shape_.lanes;
-    }
     for (size_t i = 0; i < nest_.stores.size(); ++i) {
       const Store& store = nest_.stores[i];
       if (store.kind != StoreKind::kReduce) continue;
-      Value* identity =
-          vectors_.spread(elements_.identity(store.combine, total_dtype(store)), shape_.lanes);
-      totals_[i] = frame_.allocate(identity->getType(), count);
-      for_each_total(scope,
-                     [&](const Scope& at) { b_.CreateStore(identity, total_address(i, at)); });
+      totals_[i] = new_totals(store.combine, total_dtype(store), scope);
+      if (total_dtype(store) != dtype_of(store) && !addition_count().is_constant()) {
+        subtotals_[i] = new_totals(store.combine, dtype_of(store), scope);
+      }
+    }
+  }
+
+  // A sum of unknown length adds each short stretch in float32, and the stretches in float64.
+  void emit_loop_in_stretches(const Scope& scope) {
+    const int64_t length = kLongestFloatSum * (reduces_across_lanes() ? shape_.lanes : 1);
+    frame_.loop(number(0), iteration_count(scope), length, [&](Value* begin) {
+      emit_loop(scope, Window{begin, b_.CreateAdd(begin, number(length))});
+      for_each_total(scope, [this](const Scope& at) { carry_subtotals(at); });
+    });
+  }
+
+  void carry_subtotals(const Scope& scope) {
+    for (size_t i = 0; i < nest_.stores.size(); ++i) {
+      if (subtotals_[i] == nullptr) continue;
+      Value* subtotal = load_total(subtotals_[i], scope);
+      Value* total = combine(Primitive::kAdd, DType::kFloat64, load_total(totals_[i], scope),
+                             elements_.cast(subtotal, DType::kFloat32, DType::kFloat64));
+      b_.CreateStore(total, total_address(totals_[i], scope));
+      b_.CreateStore(llvm::Constant::getNullValue(subtotal->getType()),
+                     total_address(subtotals_[i], scope));
     }
   }
 
   void accumulate(size_t store_index, Value* value, const Scope& scope) {
     const Store& store = nest_.stores[store_index];
     const Instruction& source = nest_.body[store.value];
-    const DType dtype = total_dtype(store);
-    Value* total = load_total(store_index, scope);
+    const bool has_subtotal = subtotals_[store_index] != nullptr;
+    const DType dtype = has_subtotal ? source.dtype : total_dtype(store);
+    llvm::AllocaInst* totals = has_subtotal ? subtotals_[store_index] : totals_[store_index];
+    Value* total = load_total(totals, scope);
     Value* updated = nullptr;
     if (store.combine == Primitive::kAdd && source.primitive == Primitive::kMul &&
         dtype == source.dtype) {
@@ -376,7 +457,7 @@ class PassEmitter {
       updated = combine(store.combine, dtype, total, value);
     }
     if (reduces_across_lanes()) updated = keep_active(updated, total, scope.lanes);
-    b_.CreateStore(updated, total_address(store_index, scope));
+    b_.CreateStore(updated, total_address(totals, scope));
   }
 
   void finish_totals(const Scope& scope) {
@@ -384,7 +465,7 @@ class PassEmitter {
       const Store& store = nest_.stores[i];
       if (store.kind != StoreKind::kReduce) continue;
       const DType dtype = total_dtype(store);
-      Value* total = load_total(i, scope);
+      Value* total = load_total(totals_[i], scope);
       if (reduces_across_lanes()) {
         for (unsigned half = shape_.lanes / 2; half > 0; half /= 2) {
           Value* low = b_.CreateShuffleVector(total, llvm::createSequentialMask(0, half, 0));
@@ -405,9 +486,11 @@ class PassEmitter {
   CpuVectors vectors_;
   ElementEmitter elements_;
   size_t first_serial_ = 0;
+  size_t last_serial_ = 0;
   std::vector<size_t> depths_;  // how many loops each instruction stands in
   std::vector<Value*> values_;
-  std::vector<llvm::AllocaInst*> totals_;  // by store
+  std::vector<llvm::AllocaInst*> totals_;     // by store
+  std::vector<llvm::AllocaInst*> subtotals_;  // by store; null unless it is summed in stretches
   Index tile_index_;
 };
 

@@ -9,12 +9,18 @@
 namespace framejit::codegen {
 
 // A kernel plan with the host's choices made: vectors, tiles and tasks for threads.
+// No choice depends on a hint.
 struct CpuPlan {
+  static constexpr int64_t kSmallestBlock = 256;
+  static constexpr int64_t kAnyBlockSize = -1;
+
   struct Pass {
     std::optional<size_t> vector_loop;
     unsigned lanes = 1;
     // The last two loops are a square of `lanes`, so that loads across them can be transposed.
     bool is_tiled = false;
+    // Indices in the body that count down what is left of each side which tiles may overhang.
+    std::vector<partition::ValueId> ragged_sides;
     // What the next row will load, to be fetched while this pass works in the cache.
     std::vector<partition::Instruction> prefetches;
   };
@@ -28,6 +34,12 @@ struct CpuPlan {
   int64_t block_size = 0;
   int64_t block_count = 1;
   int64_t task_count = 1;
+
+  // If some loop's size varies, the kernel counts its own tasks, and `task_count` only says how
+  // many equal shares of them a launch hands out. It cuts blocks of at most `block_size` until rows
+  // and blocks together come to `wanted_blocks`.
+  bool has_varying_work = false;
+  int64_t wanted_blocks = 1;
 };
 
 CpuPlan plan_for_cpu(partition::KernelPlan kernel, const HostTarget& target);

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <string>
 
+#include "codegen/cpu_frame.h"
 #include "codegen/host_target.h"
 
 namespace framejit::codegen {
@@ -19,6 +20,11 @@ using llvm::Value;
 constexpr int64_t kLargestShuffledStride = 4;
 
 llvm::Align align_of(llvm::Type* type) { return llvm::Align(type->getScalarSizeInBits() / 8); }
+
+// Without an instruction for it, LLVM would branch on each lane.
+bool has_masked_access(llvm::Type* element) {
+  return host_target().vector_bytes == 64 || element->getScalarSizeInBits() >= 32;
+}
 
 unsigned lane_count(Value* vector) {
   return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
@@ -35,15 +41,20 @@ void* find_sleef(ir::Primitive function, bool is_double, unsigned lanes) {
 
 }  // namespace
 
-llvm::Constant* CpuVectors::mask(Lanes lanes) const {
+Value* CpuVectors::mask(Lanes lanes) {
+  if (lanes.varying_active != nullptr) {
+    Value* active = spread(b_.CreateTrunc(lanes.varying_active, b_.getInt32Ty()), lanes.count);
+    return b_.CreateICmpSLT(b_.CreateTrunc(ramp(lanes.count, 1), active->getType()), active);
+  }
   std::vector<llvm::Constant*> bits(lanes.count, b_.getFalse());
   std::fill_n(bits.begin(), lanes.active, b_.getTrue());
   return llvm::ConstantVector::get(bits);
 }
 
-llvm::Constant* CpuVectors::ramp(unsigned count, int64_t step) const {
+Value* CpuVectors::ramp(unsigned count, const ir::Size& step) {
+  if (!step.is_constant()) return b_.CreateMul(ramp(count, 1), spread(sizes_.emit(step), count));
   std::vector<uint64_t> values(count);
-  for (unsigned lane = 0; lane < count; ++lane) values[lane] = lane * step;
+  for (unsigned lane = 0; lane < count; ++lane) values[lane] = lane * step.hint();
   return llvm::ConstantDataVector::get(b_.getContext(), values);
 }
 
@@ -51,41 +62,88 @@ Value* CpuVectors::spread(Value* value, unsigned count) {
   return count == 1 || value->getType()->isVectorTy() ? value : b_.CreateVectorSplat(count, value);
 }
 
-Value* CpuVectors::load(llvm::Type* element, Value* address, int64_t stride, Lanes lanes) {
-  if (lanes.count == 1) return b_.CreateAlignedLoad(element, address, align_of(element));
-  if (stride == -1) {
-    Value* lowest =
-        b_.CreateGEP(element, address, b_.getInt64(1 - static_cast<int64_t>(lanes.active)));
-    std::vector<int> reversed(lanes.count, 0);
-    std::iota(reversed.rend() - lanes.active, reversed.rend(), 0);
-    return b_.CreateShuffleVector(load(element, lowest, 1, lanes), reversed);
+void CpuVectors::copy_active(llvm::Type* element, Value* from, Value* to, Lanes lanes) {
+  const llvm::Align align = align_of(element);
+  b_.CreateMemCpy(to, align, from, align,
+                  b_.CreateMul(lanes.varying_active, b_.getInt64(align.value())));
+}
+
+Value* CpuVectors::load_adjacent(llvm::Type* element, Value* address, Lanes lanes) {
+  auto* type = llvm::FixedVectorType::get(element, lanes.count);
+  Value* zeros = llvm::Constant::getNullValue(type);
+  if (lanes.are_all_active()) return b_.CreateAlignedLoad(type, address, align_of(element));
+  if (lanes.varying_active == nullptr || has_masked_access(element)) {
+    return b_.CreateMaskedLoad(type, address, align_of(element), mask(lanes), zeros);
   }
-  if (stride < 1 || stride > kLargestShuffledStride) {
+  Value* staging = allocate(b_, type);
+  b_.CreateStore(zeros, staging);
+  copy_active(element, address, staging, lanes);
+  return b_.CreateLoad(type, staging);
+}
+
+Value* CpuVectors::load_backwards(llvm::Type* element, Value* address, Lanes lanes) {
+  if (lanes.varying_active != nullptr)
+    return gather(element, address, ramp(lanes.count, -1), lanes);
+  Value* lowest =
+      b_.CreateGEP(element, address, b_.getInt64(1 - static_cast<int64_t>(lanes.active)));
+  std::vector<int> reversed(lanes.count, 0);
+  std::iota(reversed.rend() - lanes.active, reversed.rend(), 0);
+  return b_.CreateShuffleVector(load_adjacent(element, lowest, lanes), reversed);
+}
+
+Value* CpuVectors::load(llvm::Type* element, Value* address, const ir::Size& stride, Lanes lanes) {
+  if (lanes.count == 1) return b_.CreateAlignedLoad(element, address, align_of(element));
+  if (stride == 1) return load_adjacent(element, address, lanes);
+  if (stride == -1) return load_backwards(element, address, lanes);
+  if (!stride.is_constant() || stride.hint() < 1 || stride.hint() > kLargestShuffledStride) {
     return gather(element, address, ramp(lanes.count, stride), lanes);
   }
-  const auto step = static_cast<unsigned>(stride);
-  const Lanes span{lanes.count * step, ((lanes.active - 1) * step) + 1};
-  auto* type = llvm::FixedVectorType::get(element, span.count);
-  if (span.active == span.count) return b_.CreateAlignedLoad(type, address, align_of(element));
-  Value* loaded = b_.CreateMaskedLoad(type, address, align_of(element), mask(span),
-                                      llvm::Constant::getNullValue(type));
-  if (stride == 1) return loaded;
-  return b_.CreateShuffleVector(loaded, llvm::createStrideMask(0, step, lanes.count));
+  const auto step = static_cast<unsigned>(stride.hint());
+  Lanes span{lanes.count * step, ((lanes.active - 1) * step) + 1};
+  if (lanes.varying_active != nullptr) {
+    span.varying_active =
+        b_.CreateSub(b_.CreateMul(lanes.varying_active, b_.getInt64(step)), b_.getInt64(step - 1));
+  }
+  return b_.CreateShuffleVector(load_adjacent(element, address, span),
+                                llvm::createStrideMask(0, step, lanes.count));
 }
 
 Value* CpuVectors::gather(llvm::Type* element, Value* address, Value* offsets, Lanes lanes) {
   auto* type = llvm::FixedVectorType::get(element, lanes.count);
+  if (lanes.varying_active != nullptr && element->getScalarSizeInBits() < 32) {
+    // These are loaded one by one. Loading the first again is cheaper than a branch.
+    Value* first = spread(b_.CreateExtractElement(offsets, uint64_t{0}), lanes.count);
+    offsets = b_.CreateSelect(mask(lanes), offsets, first);
+    lanes.varying_active = nullptr;
+  }
   return b_.CreateMaskedGather(type, b_.CreateGEP(element, address, offsets), align_of(element),
                                mask(lanes), llvm::Constant::getNullValue(type));
 }
 
-void CpuVectors::store(Value* vector, Value* address, int64_t stride, Lanes lanes) {
+void CpuVectors::store_varying_part(Value* vector, Value* address, const ir::Size& stride,
+                                    Lanes lanes) {
   llvm::Type* element = vector->getType()->getScalarType();
-  if (lanes.count > 1 && stride != 1) {
+  if (stride != 1) {
+    b_.CreateMaskedScatter(vector, b_.CreateGEP(element, address, ramp(lanes.count, stride)),
+                           align_of(element), mask(lanes));
+  } else if (has_masked_access(element)) {
+    b_.CreateMaskedStore(vector, address, align_of(element), mask(lanes));
+  } else {
+    Value* staging = allocate(b_, vector->getType());
+    b_.CreateStore(vector, staging);
+    copy_active(element, staging, address, lanes);
+  }
+}
+
+void CpuVectors::store(Value* vector, Value* address, const ir::Size& stride, Lanes lanes) {
+  llvm::Type* element = vector->getType()->getScalarType();
+  if (lanes.varying_active != nullptr) {
+    store_varying_part(vector, address, stride, lanes);
+  } else if (lanes.count > 1 && stride != 1) {
     // Scatter instructions are no faster than this, where they exist.
     for (unsigned lane = 0; lane < lanes.active; ++lane) {
       b_.CreateAlignedStore(b_.CreateExtractElement(vector, lane),
-                            b_.CreateGEP(element, address, b_.getInt64(lane * stride)),
+                            b_.CreateGEP(element, address, sizes_.emit(stride * lane)),
                             align_of(element));
     }
   } else if (lanes.active == lanes.count) {

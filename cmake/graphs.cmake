@@ -18,6 +18,7 @@ add_library(
   ir/rules/operation.cpp
   ir/rules/reductions.cpp
   ir/rules/rules.cpp
+  ir/size_parser.cpp
   partition/arena.cpp
   partition/fuse.cpp
   partition/fusion_group.cpp
@@ -37,6 +38,7 @@ add_library(
   codegen/cpu_pass.cpp
   codegen/cpu_plan.cpp
   codegen/cpu_tasks.cpp
+  codegen/cpu_totals.cpp
   codegen/cpu_vectors.cpp
   codegen/element_emitter.cpp
   codegen/element_math.cpp

@@ -58,11 +58,11 @@ void KernelFrame::only_if(Value* condition, const std::function<void()>& body) c
 }
 
 Value* KernelFrame::min(Value* a, Value* b) const {
-  return builder.CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b);
+  return builder.CreateSelect(builder.CreateICmpSLT(a, b), a, b);
 }
 
 Value* KernelFrame::max(Value* a, Value* b) const {
-  return builder.CreateBinaryIntrinsic(llvm::Intrinsic::smax, a, b);
+  return builder.CreateSelect(builder.CreateICmpSGT(a, b), a, b);
 }
 
 Value* KernelFrame::ceil_div(Value* a, Value* b) const {

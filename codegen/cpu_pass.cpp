@@ -1,12 +1,10 @@
 #include "codegen/cpu_pass.h"
 
-#include <llvm/Analysis/VectorUtils.h>
-
 #include <algorithm>
+#include <map>
+#include <ranges>
 
-#include "codegen/cpu_vectors.h"
-#include "codegen/element_emitter.h"
-#include "ir/layout.h"
+#include "codegen/cpu_totals.h"
 
 namespace framejit::codegen {
 namespace {
@@ -19,10 +17,6 @@ using partition::Index;
 using partition::Instruction;
 using partition::Store;
 using partition::StoreKind;
-
-// A float32 total drifts if it takes more additions than this, so longer sums use float64.
-constexpr int64_t kLongestFloatSum = 64;
-constexpr int64_t kLongestSumOfHalves = 2048;
 
 // An index, as far as the open loops have advanced it.
 struct Cursor {
@@ -55,15 +49,17 @@ class PassEmitter {
                   [this](Primitive function, ElementEmitter::Operands operands) {
                     return vectors_.call_math(function, operands);
                   }),
-        values_(nest_.body.size()),
-        totals_(nest_.stores.size()),
-        subtotals_(nest_.stores.size()) {
+        values_(nest_.body.size()) {
     first_serial_ =
         std::ranges::find_if(nest_.loops, &partition::Loop::is_serial) - nest_.loops.begin();
     for (size_t loop = 0; loop < nest_.loops.size(); ++loop) {
       if (nest_.loops[loop].is_serial) last_serial_ = loop;
     }
     find_depths();
+    for (size_t i = 0; i < nest_.stores.size(); ++i) {
+      if (nest_.stores[i].kind != StoreKind::kReduce) continue;
+      totals_.try_emplace(i, b_, vectors_, elements_, nest_, nest_.stores[i], layout_of_totals());
+    }
   }
 
   void emit() {
@@ -150,16 +146,24 @@ class PassEmitter {
       }
       return;
     }
-    const bool starts_reduction = scope.depth == first_serial_ && nest_.has(StoreKind::kReduce);
-    if (starts_reduction) start_totals(scope);
+    const bool starts_reduction = scope.depth == first_serial_ && !totals_.empty();
+    if (starts_reduction) {
+      for_each_total(scope,
+                     [](size_t, Totals& totals, const Scope& at) { totals.start(at.column); });
+    }
     if (shape_.is_tiled && scope.depth + 2 == nest_.loops.size()) {
       emit_tile(scope);
-    } else if (scope.depth == last_serial_ && std::ranges::any_of(subtotals_, std::identity{})) {
+    } else if (scope.depth == last_serial_ &&
+               std::ranges::any_of(totals_ | std::views::values, &Totals::has_stretches)) {
       emit_loop_in_stretches(scope);
     } else {
       emit_loop(scope);
     }
-    if (starts_reduction) for_each_total(scope, [this](const Scope& at) { finish_totals(at); });
+    if (starts_reduction) {
+      for_each_total(scope, [this](size_t store, Totals& totals, const Scope& at) {
+        write(store, totals.result(at.column), at);
+      });
+    }
   }
 
   // The size of the scope's next loop, less what would overhang a ragged side.
@@ -312,14 +316,6 @@ class PassEmitter {
                : elements_.apply(instruction.primitive, dtype, operands);
   }
 
-  Value* combine(Primitive primitive, DType dtype, Value* first, Value* second) {
-    return elements_.apply(primitive, dtype, std::array{first, second});
-  }
-
-  Value* keep_active(Value* value, Value* otherwise, Lanes lanes) {
-    return lanes.are_all_active() ? value : b_.CreateSelect(vectors_.mask(lanes), value, otherwise);
-  }
-
   void write(size_t store_index, Value* value, const Scope& scope) {
     const Store& store = nest_.stores[store_index];
     Cursor cursor = scope.cursors[nest_.body.size() + store_index];
@@ -327,8 +323,8 @@ class PassEmitter {
     const Size stride = lane_stride(store.index);
     if (store.kind == StoreKind::kScatter && store.combine != Primitive::kCopy) {
       Value* old = vectors_.load(cursor.element, cursor.position, stride, scope.lanes);
-      value = combine(store.combine, dtype_of(store), elements_.from_memory(old, dtype_of(store)),
-                      value);
+      value = elements_.apply(store.combine, dtype_of(store),
+                              std::array{elements_.from_memory(old, dtype_of(store)), value});
     }
     vectors_.store(elements_.to_memory(value, dtype_of(store)), cursor.position, stride,
                    scope.lanes);
@@ -336,11 +332,14 @@ class PassEmitter {
 
   void emit_store(size_t store_index, const Scope& scope) {
     const Store& store = nest_.stores[store_index];
-    Value* value = vectors_.spread(values_[store.value], scope.lanes.count);
     if (store.kind == StoreKind::kReduce) {
-      accumulate(store_index, value, scope);
-    } else if (store.kind == StoreKind::kCheck) {
-      value = keep_active(value, llvm::Constant::getNullValue(value->getType()), scope.lanes);
+      totals_.at(store_index).add(values_, scope.lanes, scope.column);
+      return;
+    }
+    Value* value = vectors_.spread(values_[store.value], scope.lanes.count);
+    if (store.kind == StoreKind::kCheck) {
+      value =
+          vectors_.keep_active(value, llvm::Constant::getNullValue(value->getType()), scope.lanes);
       if (scope.lanes.count > 1) value = b_.CreateOrReduce(value);
       b_.CreateStore(b_.CreateOr(b_.CreateLoad(b_.getInt1Ty(), frame_.failed), value),
                      frame_.failed);
@@ -349,30 +348,27 @@ class PassEmitter {
     }
   }
 
-  // How many values each lane of a total takes.
-  [[nodiscard]] Size addition_count() const {
-    Size additions = 1;
+  [[nodiscard]] Totals::Layout layout_of_totals() const {
+    Totals::Layout layout{
+        .lanes = shape_.lanes, .is_across_lanes = reduces_across_lanes(), .additions = 1};
     for (size_t loop = 0; loop < nest_.loops.size(); ++loop) {
       const int64_t lanes = loop == shape_.vector_loop ? shape_.lanes : 1;
-      if (nest_.loops[loop].is_serial) additions *= ceil_div(nest_.loops[loop].size, lanes);
+      if (nest_.loops[loop].is_serial) layout.additions *= ceil_div(nest_.loops[loop].size, lanes);
     }
-    return additions;
+    if (keeps_columns()) {
+      const Size columns = frame_.block ? frame_.plan.block_size : nest_.loops.back().size;
+      layout.most_columns =
+          columns.is_constant() ? columns.hint() : partition::KernelPlan::kMostColumnsInRow;
+    }
+    return layout;
   }
 
-  [[nodiscard]] DType total_dtype(const Store& store) const {
-    const Size additions = addition_count();
-    const Instruction& term = nest_.body[store.value];
-    const bool adds_halves =
-        term.primitive == Primitive::kCast && is_half(nest_.body[term.operands[0]].dtype);
-    const int64_t most = adds_halves ? kLongestSumOfHalves : kLongestFloatSum;
-    const bool would_drift = store.combine == Primitive::kAdd &&
-                             dtype_of(store) == DType::kFloat32 &&
-                             (!additions.is_constant() || additions.hint() > most);
-    return would_drift ? DType::kFloat64 : dtype_of(store);
-  }
-
-  // Calls `body` for each vector of totals, in a scope whose cursors point to where it belongs.
-  void for_each_total(Scope scope, const Body& body) {
+  // Visits each store's vectors of totals, in a scope whose cursors point to where they belong.
+  void for_each_total(Scope scope,
+                      const std::function<void(size_t, Totals&, const Scope&)>& visit) {
+    const Body body = [&](const Scope& at) {
+      for (auto& [store, totals] : totals_) visit(store, totals, at);
+    };
     if (keeps_columns()) {
       scope.depth = *shape_.vector_loop;
       emit_vector_loop(scope, frame_.block, body);
@@ -381,102 +377,13 @@ class PassEmitter {
     }
   }
 
-  Value* total_address(llvm::AllocaInst* totals, const Scope& scope) {
-    if (!keeps_columns()) return totals;
-    return b_.CreateGEP(totals->getAllocatedType(), totals,
-                        b_.CreateExactUDiv(scope.column, number(shape_.lanes)));
-  }
-
-  Value* load_total(llvm::AllocaInst* totals, const Scope& scope) {
-    return b_.CreateLoad(totals->getAllocatedType(), total_address(totals, scope));
-  }
-
-  [[nodiscard]] int64_t most_columns() const {
-    if (frame_.block) return frame_.plan.block_size;
-    const Size& columns = nest_.loops.back().size;
-    return columns.is_constant() ? columns.hint() : partition::KernelPlan::kMostColumnsInRow;
-  }
-
-  llvm::AllocaInst* new_totals(Primitive combine, DType dtype, const Scope& scope) {
-    Value* identity = vectors_.spread(elements_.identity(combine, dtype), shape_.lanes);
-    const int64_t count = keeps_columns() ? (most_columns() + shape_.lanes - 1) / shape_.lanes : 1;
-    llvm::AllocaInst* totals = allocate(b_, identity->getType(), count);
-    for_each_total(scope,
-                   [&](const Scope& at) { b_.CreateStore(identity, total_address(totals, at)); });
-    return totals;
-  }
-
-  void start_totals(const Scope& scope) {
-    for (size_t i = 0; i < nest_.stores.size(); ++i) {
-      const Store& store = nest_.stores[i];
-      if (store.kind != StoreKind::kReduce) continue;
-      totals_[i] = new_totals(store.combine, total_dtype(store), scope);
-      if (total_dtype(store) != dtype_of(store) && !addition_count().is_constant()) {
-        subtotals_[i] = new_totals(store.combine, dtype_of(store), scope);
-      }
-    }
-  }
-
-  // A sum of unknown length adds each short stretch in float32, and the stretches in float64.
   void emit_loop_in_stretches(const Scope& scope) {
-    const int64_t length = kLongestFloatSum * (reduces_across_lanes() ? shape_.lanes : 1);
+    const int64_t length = Totals::kLongestFloatSum * (reduces_across_lanes() ? shape_.lanes : 1);
     frame_.loop(number(0), iteration_count(scope), length, [&](Value* begin) {
       emit_loop(scope, Window{begin, b_.CreateAdd(begin, number(length))});
-      for_each_total(scope, [this](const Scope& at) { carry_subtotals(at); });
+      for_each_total(
+          scope, [](size_t, Totals& totals, const Scope& at) { totals.end_stretch(at.column); });
     });
-  }
-
-  void carry_subtotals(const Scope& scope) {
-    for (size_t i = 0; i < nest_.stores.size(); ++i) {
-      if (subtotals_[i] == nullptr) continue;
-      Value* subtotal = load_total(subtotals_[i], scope);
-      Value* total = combine(Primitive::kAdd, DType::kFloat64, load_total(totals_[i], scope),
-                             elements_.cast(subtotal, DType::kFloat32, DType::kFloat64));
-      b_.CreateStore(total, total_address(totals_[i], scope));
-      b_.CreateStore(llvm::Constant::getNullValue(subtotal->getType()),
-                     total_address(subtotals_[i], scope));
-    }
-  }
-
-  void accumulate(size_t store_index, Value* value, const Scope& scope) {
-    const Store& store = nest_.stores[store_index];
-    const Instruction& source = nest_.body[store.value];
-    const bool has_subtotal = subtotals_[store_index] != nullptr;
-    const DType dtype = has_subtotal ? source.dtype : total_dtype(store);
-    llvm::AllocaInst* totals = has_subtotal ? subtotals_[store_index] : totals_[store_index];
-    Value* total = load_total(totals, scope);
-    Value* updated = nullptr;
-    if (store.combine == Primitive::kAdd && source.primitive == Primitive::kMul &&
-        dtype == source.dtype) {
-      const auto factor = [&](int i) {
-        return vectors_.spread(values_[source.operands[i]], shape_.lanes);
-      };
-      updated = elements_.apply(Primitive::kMulAdd, dtype, std::array{factor(0), factor(1), total});
-    } else {
-      if (dtype != source.dtype) value = elements_.cast(value, source.dtype, dtype);
-      updated = combine(store.combine, dtype, total, value);
-    }
-    if (reduces_across_lanes()) updated = keep_active(updated, total, scope.lanes);
-    b_.CreateStore(updated, total_address(totals, scope));
-  }
-
-  void finish_totals(const Scope& scope) {
-    for (size_t i = 0; i < nest_.stores.size(); ++i) {
-      const Store& store = nest_.stores[i];
-      if (store.kind != StoreKind::kReduce) continue;
-      const DType dtype = total_dtype(store);
-      Value* total = load_total(totals_[i], scope);
-      if (reduces_across_lanes()) {
-        for (unsigned half = shape_.lanes / 2; half > 0; half /= 2) {
-          Value* low = b_.CreateShuffleVector(total, llvm::createSequentialMask(0, half, 0));
-          Value* high = b_.CreateShuffleVector(total, llvm::createSequentialMask(half, half, 0));
-          total = combine(store.combine, dtype, low, high);
-        }
-        total = b_.CreateExtractElement(total, uint64_t{0});
-      }
-      write(i, dtype == dtype_of(store) ? total : elements_.cast(total, dtype, dtype_of(store)),
-            scope);
-    }
   }
 
   const KernelFrame& frame_;
@@ -489,8 +396,7 @@ class PassEmitter {
   size_t last_serial_ = 0;
   std::vector<size_t> depths_;  // how many loops each instruction stands in
   std::vector<Value*> values_;
-  std::vector<llvm::AllocaInst*> totals_;     // by store
-  std::vector<llvm::AllocaInst*> subtotals_;  // by store; null unless it is summed in stretches
+  std::map<size_t, Totals> totals_;  // by store
   Index tile_index_;
 };
 

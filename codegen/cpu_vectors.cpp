@@ -51,6 +51,10 @@ Value* CpuVectors::mask(Lanes lanes) {
   return llvm::ConstantVector::get(bits);
 }
 
+Value* CpuVectors::keep_active(Value* vector, Value* otherwise, Lanes lanes) {
+  return lanes.are_all_active() ? vector : b_.CreateSelect(mask(lanes), vector, otherwise);
+}
+
 Value* CpuVectors::ramp(unsigned count, const ir::Size& step) {
   if (!step.is_constant()) return b_.CreateMul(ramp(count, 1), spread(sizes_.emit(step), count));
   std::vector<uint64_t> values(count);

@@ -24,7 +24,7 @@ class CpuVectors {
  public:
   CpuVectors(llvm::IRBuilder<>& builder, const SizeEmitter& sizes) : b_(builder), sizes_(sizes) {}
 
-  [[nodiscard]] llvm::Value* mask(Lanes lanes);
+  llvm::Value* keep_active(llvm::Value* vector, llvm::Value* otherwise, Lanes lanes);
   // 0, step, 2 * step, ... as int64.
   [[nodiscard]] llvm::Value* ramp(unsigned count, const ir::Size& step);
   // A scalar in every lane. A vector stays as it is.
@@ -44,6 +44,7 @@ class CpuVectors {
   llvm::Value* call_math(ir::Primitive function, std::span<llvm::Value* const> operands);
 
  private:
+  llvm::Value* mask(Lanes lanes);
   llvm::Value* load_adjacent(llvm::Type* element, llvm::Value* address, Lanes lanes);
   llvm::Value* load_backwards(llvm::Type* element, llvm::Value* address, Lanes lanes);
   void store_varying_part(llvm::Value* vector, llvm::Value* address, const ir::Size& stride,

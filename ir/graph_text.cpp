@@ -12,6 +12,8 @@ namespace {
 
 using Names = std::span<const std::string>;
 
+constexpr int64_t kUsualLeast = 2;
+
 constexpr auto kCallFlags = std::to_array<std::pair<std::string_view, bool Call::*>>({
     {"grad", &Call::grad_enabled},
     {"random", &Call::is_random},
@@ -60,15 +62,19 @@ struct ArgumentPrinter {
   }
 };
 
-Argument parse_argument(Lexer& lexer, const OperandResolver& resolve) {
+Argument parse_argument(Lexer& lexer, const OperandResolver& resolve,
+                        const DeclaredSymbols& symbols) {
   if (lexer.accept("None")) return {};
   if (lexer.accept("True")) return {true};
   if (lexer.accept("False")) return {false};
   if (lexer.accept("@")) return {parse_device(lexer)};
   if (lexer.accept("[")) {
-    return {parse_until(lexer, "]", [&] { return parse_argument(lexer, resolve); })};
+    return {parse_until(lexer, "]", [&] { return parse_argument(lexer, resolve, symbols); })};
   }
-  if (lexer.at(TokenKind::kInt)) return {lexer.expect_int()};
+  if (is_at_size(lexer)) {
+    const Size size = parse_size(lexer, symbols);
+    return size.is_constant() ? Argument{size.hint()} : Argument{size};
+  }
   if (lexer.at(TokenKind::kFloat)) return {lexer.expect_float()};
   if (lexer.at(TokenKind::kString)) return {lexer.expect_string()};
   if (!lexer.at(TokenKind::kValue)) lexer.fail("expected an argument");
@@ -83,24 +89,46 @@ std::string print_result(const Result& result, Names names) {
   return text;
 }
 
-Result parse_result(Lexer& lexer, const OperandResolver& resolve) {
+Result parse_result(Lexer& lexer, const OperandResolver& resolve, const DeclaredSymbols& symbols) {
   Result result;
-  if (!lexer.accept("?")) result.type = parse_tensor_type(lexer);
+  if (!lexer.accept("?")) result.type = parse_tensor_type(lexer, symbols);
   const bool is_same_tensor = lexer.accept("same");
   if (is_same_tensor || lexer.accept("view")) {
     const uint32_t operand = resolve(lexer.expect_value());
-    result.alias = Alias{operand, lexer.accept("+") ? lexer.expect_int() : 0, is_same_tensor};
+    result.alias =
+        Alias{operand, lexer.accept("+") ? parse_size(lexer, symbols) : 0, is_same_tensor};
   }
   return result;
 }
 
 std::string value_name(GraphValue value) { return "%" + std::to_string(value); }
 
+std::string print_symbols_and_facts(const Graph& graph) {
+  DeclaredSymbols symbols;
+  const auto declare = [&](const Size& size) {
+    for_each_symbol(size, [&](const Symbol& symbol) { symbols[symbol.id] = symbol; });
+  };
+  for_each_size(graph, declare);
+  for (const Condition& fact : graph.facts) declare(fact.value);
+  std::string text;
+  for (const auto& [id, symbol] : symbols) {
+    text += "symbol " + print(Size(symbol)) + " = " + std::to_string(symbol.hint);
+    text += symbol.least == kUsualLeast ? "\n" : " least " + std::to_string(symbol.least) + "\n";
+  }
+  for (const Condition& fact : graph.facts) text += "fact " + print(fact) + "\n";
+  return text;
+}
+
 class GraphParser {
  public:
   explicit GraphParser(std::string_view text) : lexer_(text) {}
 
   Graph parse() && {
+    while (lexer_.accept("symbol")) parse_symbol();
+    while (lexer_.accept("fact")) {
+      graph_.facts.push_back(parse_condition(lexer_, symbols_));
+      lexer_.expect_line_end();
+    }
     while (!lexer_.accept("return")) parse_definition();
     while (lexer_.at(TokenKind::kValue)) {
       graph_.outputs.push_back(look_up(lexer_.expect_value()));
@@ -112,6 +140,15 @@ class GraphParser {
   }
 
  private:
+  void parse_symbol() {
+    Symbol symbol{parse_symbol_name(lexer_)};
+    lexer_.expect("=");
+    symbol.hint = lexer_.expect_int();
+    symbol.least = lexer_.accept("least") ? lexer_.expect_int() : kUsualLeast;
+    symbols_[symbol.id] = symbol;
+    lexer_.expect_line_end();
+  }
+
   void parse_definition() {
     std::vector<std::string_view> names;
     if (lexer_.at(TokenKind::kValue)) {
@@ -133,19 +170,22 @@ class GraphParser {
     } else if (lexer_.accept("float")) {
       graph_.inputs.emplace_back(NumberKind::kFloat);
     } else {
-      graph_.inputs.emplace_back(parse_tensor_type(lexer_));
+      graph_.inputs.emplace_back(parse_tensor_type(lexer_, symbols_));
     }
     return 1;
   }
 
   size_t node() {
     Graph::Node& node = graph_.nodes.emplace_back();
-    node.call = parse_call(lexer_, [&](std::string_view name) {
-      const GraphValue value = look_up(name);
-      const auto position = std::ranges::find(node.operands, value) - node.operands.begin();
-      if (std::cmp_equal(position, node.operands.size())) node.operands.push_back(value);
-      return static_cast<uint32_t>(position);
-    });
+    node.call = parse_call(
+        lexer_,
+        [&](std::string_view name) {
+          const GraphValue value = look_up(name);
+          const auto position = std::ranges::find(node.operands, value) - node.operands.begin();
+          if (std::cmp_equal(position, node.operands.size())) node.operands.push_back(value);
+          return static_cast<uint32_t>(position);
+        },
+        symbols_);
     return node.call.results.size();
   }
 
@@ -157,6 +197,7 @@ class GraphParser {
 
   Lexer lexer_;
   Graph graph_;
+  DeclaredSymbols symbols_;
   std::map<std::string_view, GraphValue> values_;
 };
 
@@ -194,7 +235,7 @@ std::string print(const TensorType& type) {
   return type.requires_grad ? text + " requires_grad" : text;
 }
 
-TensorType parse_tensor_type(Lexer& lexer) {
+TensorType parse_tensor_type(Lexer& lexer, const DeclaredSymbols& symbols) {
   TensorType type;
   if (lexer.accept("dtype")) {
     lexer.expect("(");
@@ -206,7 +247,7 @@ TensorType parse_tensor_type(Lexer& lexer) {
   } else {
     lexer.fail("expected a dtype");
   }
-  const auto size = [&] { return Size(lexer.expect_int()); };
+  const auto size = [&] { return parse_size(lexer, symbols); };
   lexer.expect("[");
   type.sizes = parse_until(lexer, "]", size);
   type.strides = lexer.accept("{") ? parse_until(lexer, "}", size) : contiguous_strides(type.sizes);
@@ -227,14 +268,17 @@ std::string print(const Call& call, Names operand_names) {
   return text;
 }
 
-Call parse_call(Lexer& lexer, const OperandResolver& operand_position) {
+Call parse_call(Lexer& lexer, const OperandResolver& operand_position,
+                const DeclaredSymbols& symbols) {
   Call call;
   call.name = lexer.expect_word();
   lexer.expect("(");
-  call.arguments = parse_until(lexer, ")", [&] { return parse_argument(lexer, operand_position); });
+  call.arguments =
+      parse_until(lexer, ")", [&] { return parse_argument(lexer, operand_position, symbols); });
   lexer.expect("->");
   lexer.expect("(");
-  call.results = parse_until(lexer, ")", [&] { return parse_result(lexer, operand_position); });
+  call.results =
+      parse_until(lexer, ")", [&] { return parse_result(lexer, operand_position, symbols); });
   if (lexer.accept("writes")) {
     lexer.expect("(");
     call.writes = parse_until(lexer, ")", [&] { return operand_position(lexer.expect_value()); });
@@ -244,7 +288,7 @@ Call parse_call(Lexer& lexer, const OperandResolver& operand_position) {
 }
 
 std::string print(const Graph& graph) {
-  std::string text;
+  std::string text = print_symbols_and_facts(graph);
   GraphValue next = 0;
   for (const Graph::Input& input : graph.inputs) {
     text += value_name(next++) + " = input ";

@@ -31,6 +31,20 @@ TEST(GraphText, PrintsWhatItParsed) {
   EXPECT_EQ(print(graph), text);
 }
 
+TEST(GraphText, PrintsTheSizesThatItParsed) {
+  const std::string text =
+      "symbol s0 = 9\n"
+      "symbol s3 = 1 least 0\n"
+      "fact s3 + 2 <= s0\n"
+      "%0 = input f32[s0, 2*(s0//2)]{1, s0}\n"
+      "%1 = aten::narrow(%0, 0, -s3, s0 - s3) -> (f32[s0 - s3, 2*(s0//2)]{1, s0} view %0 + s3)\n"
+      "return %1\n";
+  const Graph graph = parse_graph(text);
+  verify(graph);
+  EXPECT_EQ(print(graph), text);
+  EXPECT_EQ(graph.nodes[0].call.results[0].type->sizes[0].hint(), 8);
+}
+
 TEST(GraphText, SaysWhereParsingFailed) {
   EXPECT_EQ(parse_error("%x = input f32[2]\n%y = input f33[2]\nreturn"),
             "line 2, column 12: expected a dtype, found 'f33'");

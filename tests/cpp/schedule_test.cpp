@@ -138,6 +138,46 @@ TEST(Schedule, ChangingGeometryInPlaceHasNone) {
   EXPECT_FALSE(schedule_graph(graph, ir::GraphValues(graph)));
 }
 
+TEST(Schedule, ReshapesOfVaryingSizesFuseWithoutConditions) {
+  const Planned planned(R"(
+    %x = input f32[s0, s1, 768]
+    %bias = input f32[768]
+    %rows = aten::view(%x, [s0*s1, 768]) -> (f32[s0*s1, 768] view %x)
+    %sum = aten::add.Tensor(%rows, %bias, 1) -> (f32[s0*s1, 768])
+    %heads = aten::view(%sum, [s0, s1, 12, 64]) -> (f32[s0, s1, 12, 64] view %sum)
+    %moved = aten::transpose.int(%heads, 1, 2) -> (f32[s0, 12, s1, 64]{768*s1, 64, 768, 1} view %sum)
+    %out = aten::contiguous(%moved, 0) -> (f32[s0, 12, s1, 64])
+    return %out)");
+  EXPECT_EQ(planned.kernels(),
+            std::vector<std::string>{"kernel(b0: f32, b1: f32, b2: f32)\n"
+                                     "for i0<s0 i1<12 i2<s1 i3<64\n"
+                                     "  %0 = load.f32 b0[768*s1*i0 + 64*i1 + 768*i2 + i3]\n"
+                                     "  %1 = load.f32 b1[64*i1 + i3]\n"
+                                     "  %2 = add.f32 %0 %1\n"
+                                     "  b2[768*s1*i0 + 64*s1*i1 + 64*i2 + i3] = %2\n"});
+  EXPECT_TRUE(planned.schedule.conditions.empty());
+}
+
+TEST(Schedule, KernelsOverDifferentSymbolsShareAPlan) {
+  const Planned planned(R"(
+    symbol s4 = 100
+    %x = input f32[s0]
+    %y = input f32[s4 + 1]
+    %first = aten::neg(%x) -> (f32[s0])
+    %second = aten::neg(%y) -> (f32[s4 + 1])
+    return %first, %second)");
+  ASSERT_EQ(planned.kernels().size(), 2);
+  EXPECT_EQ(planned.kernels()[0], planned.kernels()[1]);
+}
+
+TEST(Arena, SharesVaryingMemoryOnlyIfItAlwaysFits) {
+  const Size a = 64 * Size(ir::Symbol{0, 5, 2});
+  const Size b = 64 * Size(ir::Symbol{1, 3, 2});
+  const ArenaLayout layout = lay_out_arena({{a, 0, 0}, {b, 1, 1}, {2 * a, 2, 2}, {1, 2, 2}});
+  EXPECT_EQ(layout.offsets, (std::vector<Size>{64, 64 + (2 * a), 64, 0}));
+  EXPECT_EQ(layout.bytes, 64 + (2 * a) + b);
+}
+
 TEST(Arena, ReusesOnlyMemoryThatIsDead) {
   const ArenaLayout layout = lay_out_arena({{100, 0, 1}, {64, 1, 2}, {128, 2, 3}, {1, 2, 2}});
   EXPECT_EQ(layout.offsets, (std::vector<Size>{0, 128, 0, 192}));

@@ -15,6 +15,8 @@ Python_add_library(
   codegen/glue.cpp
   guards/class_guard.cpp
   guards/objects.cpp
+  guards/sizes.cpp
+  guards/tensor_check.cpp
   guards/tensors.cpp
   runtime/callables.cpp
   runtime/graph_step.cpp
@@ -23,10 +25,12 @@ Python_add_library(
   runtime/module.cpp
   runtime/program.cpp
   runtime/report.cpp
+  runtime/trace_table.cpp
   runtime/trace_cache.cpp
   tracer/arguments.cpp
   tracer/attributes.cpp
   tracer/builder.cpp
+  tracer/builder_sizes.cpp
   tracer/builtins.cpp
   tracer/calls.cpp
   tracer/construction.cpp
@@ -47,9 +51,11 @@ Python_add_library(
   tracer/generators.cpp
   tracer/heap.cpp
   tracer/heap_tables.cpp
+  tracer/history.cpp
   tracer/inlining.cpp
   tracer/iterators.cpp
   tracer/known.cpp
+  tracer/loops.cpp
   tracer/natives.cpp
   tracer/operator_capture.cpp
   tracer/operator_traits.cpp
@@ -58,9 +64,13 @@ Python_add_library(
   tracer/residual.cpp
   tracer/rules.cpp
   tracer/sequences.cpp
+  tracer/size_models.cpp
+  tracer/symbolic_calls.cpp
+  tracer/tensor_types.cpp
+  tracer/varying_arguments.cpp
   tracer/tensor_calls.cpp)
 # GCC sees uninitialised reads in the constructor of c10::SmallVector.
-set_source_files_properties(runtime/graph_step.cpp runtime/program.cpp
+set_source_files_properties(guards/sizes.cpp guards/tensor_check.cpp runtime/graph_step.cpp runtime/program.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_link_libraries(_C PRIVATE framejit_trace_ir framejit_graphs framejit_shapes
                                  ${TORCH_ROOT}/lib/libtorch_python.so)

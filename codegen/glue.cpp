@@ -51,7 +51,7 @@ class GlueEmitter {
   }
 
   llvm::Value* operand(const GlueOperand& operand) {
-    if (operand.kind == GlueOperand::Kind::kRegisterFile) return function_->getArg(0);
+    if (operand.kind == GlueOperand::Kind::kRegisterFile) return register_address(operand.value);
     if (operand.kind == GlueOperand::Kind::kImmediate) return pointer(operand.value);
     return b_.CreateLoad(b_.getPtrTy(), register_address(operand.value));
   }

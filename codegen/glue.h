@@ -20,7 +20,7 @@ struct GlueOperand {
     return {Kind::kImmediate, reinterpret_cast<intptr_t>(address)};
   }
   static GlueOperand number(intptr_t value) { return {Kind::kImmediate, value}; }
-  static GlueOperand register_file() { return {Kind::kRegisterFile}; }
+  static GlueOperand register_file(intptr_t from = 0) { return {Kind::kRegisterFile, from}; }
 };
 
 // Computes a word from its operands, may test it, and may keep it in a register.

@@ -1,5 +1,7 @@
 #include "guards/describe.h"
 
+#include <algorithm>
+
 #include "ir/graph_text.h"
 
 namespace framejit::guards {
@@ -9,11 +11,13 @@ using ir::Op;
 
 constexpr int kLongestPath = 8;
 
-std::string name_of(const ir::Trace& trace, ir::ValueId id, int depth = 0) {
+std::string name_of(const ir::Trace& trace, const Names& names, ir::ValueId id, int depth = 0) {
+  if (const auto named = names.values.find(id); named != names.values.end()) return named->second;
   const ir::Instruction& instruction = trace[id];
   const std::string number = std::to_string(instruction.immediate);
   const auto operand = [&](size_t position) {
-    return depth < kLongestPath ? name_of(trace, instruction.operands[position], depth + 1) : "...";
+    return depth < kLongestPath ? name_of(trace, names, instruction.operands[position], depth + 1)
+                                : "...";
   };
   switch (instruction.op) {
     case Op::kInput:
@@ -28,8 +32,15 @@ std::string name_of(const ir::Trace& trace, ir::ValueId id, int depth = 0) {
       return operand(0) + ".<field " + number + ">";
     case Op::kLoadDict:
       return operand(0) + ".__dict__";
-    case Op::kLookup:
-      return operand(0) + "[" + name_of(trace, instruction.operands[1]) + "]";
+    case Op::kLookup: {
+      const std::string key = name_of(trace, names, instruction.operands[1]);
+      const ir::Instruction& dict = trace[instruction.operands[0]];
+      if (dict.op != Op::kLoadDict || !key.starts_with('\'')) return operand(0) + "[" + key + "]";
+      return name_of(trace, names, dict.operands[0], depth + 1) + "." +
+             key.substr(1, key.size() - 2);
+    }
+    case Op::kBoxSize:
+      return print(trace.sizes[instruction.immediate]);
     case Op::kQuery:
     case Op::kQueryError:
     case Op::kCall:
@@ -50,20 +61,37 @@ std::string name_of(const ir::Trace& trace, ir::ValueId id, int depth = 0) {
   }
 }
 
+std::string origin_of(const ir::Trace& trace, const Names& names, const ir::Symbol& symbol) {
+  const ir::Size size(symbol);
+  for (const ir::Instruction& guard : trace.instructions) {
+    if (guard.op == Op::kBindSize &&
+        (trace.sizes[guard.immediate] == size || trace.sizes[guard.immediate] == -size)) {
+      return name_of(trace, names, guard.operands[0]);
+    }
+    if (guard.op != Op::kGuardTensor) continue;
+    const ir::Shape& sizes = trace.tensor_guards[guard.immediate].type.sizes;
+    if (const auto dim = std::ranges::find(sizes, size); dim != sizes.end()) {
+      return name_of(trace, names, guard.operands[0]) + ".shape[" +
+             std::to_string(dim - sizes.begin()) + "]";
+    }
+  }
+  return "a stride";
+}
+
 }  // namespace
 
-std::string describe(const ir::Trace& trace, ir::ValueId guard, const ClassNames& class_names) {
+std::string describe(const ir::Trace& trace, ir::ValueId guard, const Names& names) {
   const ir::Instruction& instruction = trace[guard];
   const auto operand = [&](size_t position) {
-    return name_of(trace, instruction.operands[position]);
+    return name_of(trace, names, instruction.operands[position]);
   };
   const std::string number = std::to_string(instruction.immediate);
   switch (instruction.op) {
     case Op::kGuardType:
-      return operand(0) + " is an instance of " + class_names.at(instruction.immediate) +
+      return operand(0) + " is an instance of " + names.classes.at(instruction.immediate) +
              ", unchanged";
     case Op::kGuardClass:
-      return operand(0) + " is class " + class_names.at(instruction.immediate) + ", unchanged";
+      return operand(0) + " is class " + names.classes.at(instruction.immediate) + ", unchanged";
     case Op::kGuardIs:
       return operand(0) + " is " + operand(1);
     case Op::kGuardIsNot:
@@ -83,15 +111,35 @@ std::string describe(const ir::Trace& trace, ir::ValueId guard, const ClassNames
     case Op::kGuardTensor:
       return operand(0) + " is a tensor " +
              ir::print(trace.tensor_guards[instruction.immediate].type);
+    case Op::kGuardCondition:
+      return print(trace.conditions[instruction.immediate]);
+    case Op::kBindSize:
+      return operand(0) + " is an int, " + print(trace.sizes[instruction.immediate]);
+    case Op::kBoxSize:
+      return print(trace.sizes[instruction.immediate]) + " fits in 64 bits";
     case Op::kGuardThreadState:
       return "grad mode, autocast, default dtype and dispatch state are as recorded";
     case Op::kQuery:
-      return name_of(trace, guard) + " does not raise";
+      return name_of(trace, names, guard) + " does not raise";
     case Op::kQueryError:
-      return name_of(trace, guard) + " raises";
+      return name_of(trace, names, guard) + " raises";
     default:
-      return name_of(trace, guard) + " exists";
+      return name_of(trace, names, guard) + " exists";
   }
+}
+
+std::string describe_subject(const ir::Trace& trace, ir::ValueId guard, const Names& names) {
+  const ir::Instruction& instruction = trace[guard];
+  if (instruction.op == Op::kGuardThreadState) return "the thread's torch settings";
+  if (instruction.op == Op::kGuardCondition) {
+    std::string subject;
+    for_each_symbol(trace.conditions[instruction.immediate].value, [&](const ir::Symbol& symbol) {
+      if (subject.empty()) subject = origin_of(trace, names, symbol);
+    });
+    return subject;
+  }
+  const bool is_own_subject = ir::info(instruction.op).has_value || instruction.operands.empty();
+  return name_of(trace, names, is_own_subject ? guard : instruction.operands[0]);
 }
 
 }  // namespace framejit::guards

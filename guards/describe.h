@@ -8,9 +8,14 @@
 
 namespace framejit::guards {
 
-using ClassNames = std::unordered_map<int64_t, std::string>;  // by version tag
+struct Names {
+  std::unordered_map<int64_t, std::string> classes;     // by version tag
+  std::unordered_map<ir::ValueId, std::string> values;  // the variables that first held them
+};
 
-// What a guard requires, in terms of the trace's inputs: "input 1.training is False".
-std::string describe(const ir::Trace& trace, ir::ValueId guard, const ClassNames& class_names);
+// What a guard requires, in terms of the program's variables: "self.training is False".
+std::string describe(const ir::Trace& trace, ir::ValueId guard, const Names& names);
+// The value that it is about: "self.training".
+std::string describe_subject(const ir::Trace& trace, ir::ValueId guard, const Names& names);
 
 }  // namespace framejit::guards

@@ -38,19 +38,6 @@ bool has_only_plain_keys(const at::Tensor& tensor) {
   return (tensor.key_set().raw_repr() & ~plain.raw_repr()) == 0;
 }
 
-bool is_dual(const at::Tensor& tensor) {
-  const c10::TensorImpl* impl = tensor.unsafeGetTensorImpl();
-  return impl->autograd_meta() != nullptr && impl->_fw_grad(0, tensor).defined();
-}
-
-bool is_same_shape(c10::IntArrayRef actual, const ir::Shape& expected) {
-  if (actual.size() != expected.size()) return false;
-  for (size_t dim = 0; dim < expected.size(); ++dim) {  // Shorter than a call of memcmp.
-    if (actual[dim] != expected[dim].hint()) return false;
-  }
-  return true;
-}
-
 bool autocasts(DispatchKeySet excluded) { return !excluded.has_all(c10::autocast_dispatch_keyset); }
 
 }  // namespace
@@ -82,14 +69,9 @@ std::optional<ir::TensorGuard> describe(const at::Tensor& tensor) {
                          tensor.key_set().raw_repr()};
 }
 
-bool matches(PyObject* tensor, const ir::TensorGuard* guard) {
-  const c10::TensorImpl* impl = unwrap(tensor).unsafeGetTensorImpl();
-  const ir::TensorType& type = guard->type;
-  return impl->key_set().raw_repr() == guard->dispatch_keys &&
-         impl->dtype() == static_cast<c10::ScalarType>(type.dtype) &&
-         impl->device().index() == type.device.index && !impl->has_symbolic_sizes_strides() &&
-         is_same_shape(impl->sizes(), type.sizes) && is_same_shape(impl->strides(), type.strides) &&
-         impl->requires_grad() == type.requires_grad && !is_dual(unwrap(tensor));
+bool is_dual(const at::Tensor& tensor) {
+  const c10::TensorImpl* impl = tensor.unsafeGetTensorImpl();
+  return impl->autograd_meta() != nullptr && impl->_fw_grad(0, tensor).defined();
 }
 
 ir::ThreadState thread_state() {

@@ -26,7 +26,7 @@ PyObject* wrap(at::Tensor&& tensor);
 
 // Empty for a tensor that is more than strided memory: sparse, nested, conjugated, dual and so on.
 std::optional<ir::TensorGuard> describe(const at::Tensor& tensor);
-bool matches(PyObject* tensor, const ir::TensorGuard* guard);
+bool is_dual(const at::Tensor& tensor);
 
 ir::ThreadState thread_state();
 bool is_thread_state(const ir::ThreadState* expected);

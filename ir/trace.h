@@ -36,7 +36,9 @@ enum class Immediate : uint8_t {
   kTensorGuard,
   kThreadState,
   kOperation,
-  kSnapshot,
+ kSnapshot,
+ kSize,
+ kCondition,
 };
 
 enum class Op : uint8_t {
@@ -63,6 +65,9 @@ enum class Op : uint8_t {
   kGuardNoAttribute,
   kGuardTensor,
   kGuardThreadState,
+  kGuardCondition,
+  kBindSize,  // gives an int's value to a symbol, or to a symbol's negation; fails on the wrong sign
+  kBoxSize,   // a size as an int; fails if it overflows
   kOperator,
   kResult,
   kNewTuple,
@@ -80,6 +85,7 @@ enum class Op : uint8_t {
   kReturn,
   kRaise,
   kHandOver,
+  kJump,  // goes on in whichever trace starts at the snapshot
 };
 
 struct OpInfo {
@@ -120,6 +126,9 @@ inline constexpr auto kOps = [] {
       {Op::kGuardNoAttribute, "guard_no_attribute", E::kGuard, I::kNone, 2, false},
       {Op::kGuardTensor, "guard_tensor", E::kGuard, I::kTensorGuard, 1, false},
       {Op::kGuardThreadState, "guard_thread_state", E::kGuard, I::kThreadState, 0, false},
+      {Op::kGuardCondition, "guard_condition", E::kGuard, I::kCondition, 0, false},
+      {Op::kBindSize, "bind_size", E::kGuard, I::kSize, 1, false},
+      {Op::kBoxSize, "box_size", E::kRead, I::kSize, 0, true},
       {Op::kOperator, "operator", E::kTensor, I::kOperation, kAnyCount, true},
       {Op::kResult, "result", E::kTensor, I::kNumber, 1, true},
       {Op::kNewTuple, "new_tuple", E::kAllocate, I::kNone, kAnyCount, true},
@@ -137,7 +146,8 @@ inline constexpr auto kOps = [] {
       {Op::kReturn, "return", E::kControl, I::kNone, 1, false},
       {Op::kRaise, "raise", E::kControl, I::kNone, 1, false},
       {Op::kHandOver, "hand_over", E::kControl, I::kSnapshot, 0, false},
-  });
+{Op::kJump, "jump", E::kControl, I::kSnapshot, 0, false},
+});
 }();
 
 constexpr const OpInfo& info(Op op) { return kOps[static_cast<size_t>(op)]; }
@@ -246,6 +256,7 @@ using Snapshot = BasicSnapshot<ValueId>;
 struct TensorGuard {
   TensorType type;
   uint64_t dispatch_keys = 0;
+  SymbolId first_new_symbol = 0;  // it and later ones get their values from this tensor
 };
 
 // The per-thread settings that change what a torch call does.
@@ -262,7 +273,7 @@ struct Operation {
 };
 
 // One path through a Python call, in program order. It opens with its inputs, and ends with a
-// return, a raise or a hand-over.
+// return, a raise, a hand-over or a jump.
 struct Trace {
   std::vector<Instruction> instructions;
   std::vector<std::string> constants;  // labels only: the recording holds the objects
@@ -270,6 +281,9 @@ struct Trace {
   std::vector<ThreadState> thread_states;
   std::vector<Operation> operations;
   std::vector<Snapshot> snapshots;
+  std::vector<Size> sizes;
+  std::vector<Condition> conditions;
+  SymbolId symbol_count = 0;
 
   const Instruction& operator[](ValueId id) const { return instructions[id]; }
   [[nodiscard]] ValueId size() const { return static_cast<ValueId>(instructions.size()); }

@@ -74,6 +74,10 @@ class Printer {
         return operation(trace_.operations[index], instruction.operands);
       case Immediate::kSnapshot:
         return snapshot(trace_.snapshots[index]);
+      case Immediate::kSize:
+        return " " + print(trace_.sizes[index]);
+      case Immediate::kCondition:
+        return " " + print(trace_.conditions[index]);
     }
     return "";
   }
@@ -186,6 +190,9 @@ class Parser {
         return append(trace_.operations, parse_operation(instruction.operands));
       case Immediate::kSnapshot:
         return append(trace_.snapshots, parse_snapshot());
+      case Immediate::kSize:
+      case Immediate::kCondition:
+        return 0;
     }
     return 0;
   }

@@ -58,6 +58,8 @@ class Verifier {
     if (kind == Immediate::kKeywords) in(trace_.constants, 1);
     if (kind == Immediate::kTensorGuard) in(trace_.tensor_guards);
     if (kind == Immediate::kThreadState) in(trace_.thread_states);
+    if (kind == Immediate::kSize) in(trace_.sizes);
+    if (kind == Immediate::kCondition) in(trace_.conditions);
     if (kind == Immediate::kOperation) {
       in(trace_.operations);
       require(trace_.operations[index].operand_types.size() == instruction.operands.size(),
@@ -87,7 +89,7 @@ class Verifier {
     require(has_segment_ || (effect != Effect::kTensor && effect != Effect::kControl),
             "precedes the first segment");
     needs_segment_ = op == Op::kCall || op == Op::kCallRaising;
-    has_ended_ = op == Op::kReturn || op == Op::kRaise || op == Op::kHandOver;
+    has_ended_ = op == Op::kReturn || op == Op::kRaise || op == Op::kHandOver || op == Op::kJump;
   }
 
   const Trace& trace_;

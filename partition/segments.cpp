@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "ir/escape.h"
@@ -18,6 +19,20 @@ std::vector<ValueId> snapshot_values(const ir::Trace& trace, ValueId marker) {
     if (id != ir::kNoValue) values.push_back(id);
   });
   return values;
+}
+
+// Only those that are wholly about the graph's own symbols.
+void add_facts(ir::Graph& graph, const std::vector<ir::Condition>& facts) {
+  if (facts.empty()) return;
+  std::unordered_set<ir::SymbolId> used;
+  for_each_size(std::as_const(graph), [&](const ir::Size& size) {
+    for_each_symbol(size, [&](const ir::Symbol& symbol) { used.insert(symbol.id); });
+  });
+  for (const ir::Condition& fact : facts) {
+    bool is_relevant = true;
+    for_each_symbol(fact.value, [&](const ir::Symbol& symbol) { is_relevant &= used.contains(symbol.id); });
+    if (is_relevant) graph.facts.push_back(fact);
+  }
 }
 
 class Scheduler {
@@ -103,8 +118,15 @@ class Scheduler {
       for (const ValueId id : values_read(trace_, exit)) used_outside[id] = true;
     }
     auto members = members_.begin();
+std::vector<ir::Condition> facts;
     for (Segment& each : schedule_.segments) {
-      for (GraphPart& part : each.parts) build_graph(part, *members++, used_outside);
+      for (const ValueId id : each.guards) {
+        if (trace_[id].op == Op::kGuardCondition) facts.push_back(trace_.conditions[trace_[id].immediate]);
+      }
+      for (GraphPart& part : each.parts) {
+        build_graph(part, *members++, used_outside);
+        add_facts(part.graph, facts);
+      }
     }
   }
 

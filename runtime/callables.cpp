@@ -52,17 +52,19 @@ PyRef new_wrapper(PyTypeObject* type, PyObject* target, vectorcallfunc vectorcal
 }
 
 PyObject* new_compiled(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
-  static std::array<const char*, 5> names = {"fn", "fuse", "fullgraph", "dynamic", nullptr};
+  static std::array<const char*, 6> names = {
+      "fn", "fuse", "fullgraph", "dynamic", "reduce_overhead", nullptr};
   PyObject* target = nullptr;
   int fuse = 1;
   int fullgraph = 0;
   PyObject* dynamic = Py_None;
-  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "O|$ppO", const_cast<char**>(names.data()),
-                                  &target, &fuse, &fullgraph, &dynamic) == 0) {
+  int reduce_overhead = 0;
+  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "O|$ppOp", const_cast<char**>(names.data()),
+                                  &target, &fuse, &fullgraph, &dynamic, &reduce_overhead) == 0) {
     return nullptr;
   }
   return guarded([&] {
-    CompileOptions options{fuse != 0, fullgraph != 0};
+    CompileOptions options{{fuse != 0, reduce_overhead != 0}, fullgraph != 0};
     if (dynamic != Py_None) options.dynamic = dynamic == Py_True;
     PyRef self = new_wrapper(type, target, call_compiled);
     as_wrapper(self.get()).cache = new TraceCache(options);
@@ -118,9 +120,9 @@ PyObject* bind(PyObject* self, PyObject* instance, PyObject* /*type*/) {
 PyObject* get_options(PyObject* self, void* /*closure*/) {
   const CompileOptions& options = as_wrapper(self).cache->options();
   const auto flag = [](bool value) { return value ? Py_True : Py_False; };
-  return Py_BuildValue("{sO sO sO}", "fuse", flag(options.fuse), "fullgraph",
-                       flag(options.fullgraph), "dynamic",
-                       options.dynamic ? flag(*options.dynamic) : Py_None);
+  return Py_BuildValue("{sO sO sO sO}", "fuse", flag(options.graphs.fuse), "reduce_overhead",
+                       flag(options.graphs.reduce_overhead), "fullgraph", flag(options.fullgraph),
+                       "dynamic", options.dynamic ? flag(*options.dynamic) : Py_None);
 }
 
 template <class Pointer>

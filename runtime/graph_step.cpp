@@ -75,7 +75,8 @@ bool run_graph(const GraphStep* step, Registers registers) {
       if (!unpack(step->inputs[index], registers, inputs[index])) return false;
     }
     c10::SmallVector<c10::IValue, 8> outputs(step->outputs.size());
-    run = {inputs.data(), outputs.data()};
+    run = {inputs.data(), outputs.data(),
+           reinterpret_cast<const int64_t*>(registers + step->first_symbol)};
     WarningCollector warnings;
     {
       const c10::WarningUtils::WarningHandlerGuard collect(&warnings);

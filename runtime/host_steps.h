@@ -64,6 +64,7 @@ struct GraphStep {
   std::unique_ptr<CompiledGraph> graph;
   std::vector<Input> inputs;
   std::vector<int32_t> outputs;
+  int32_t first_symbol = 0;  // the register
   bool releases_gil = false;
 };
 

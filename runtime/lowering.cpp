@@ -69,6 +69,12 @@ class Lowering {
       Program::Exit& lowered = program_.exits.emplace_back();
       for (const ValueId id : exit.recipe) lowered.recipe.push_back(application(id));
       lowered.snapshot = snapshot_at(exit.marker);
+      trace_.snapshots[trace_[exit.marker].immediate].for_each([&](ValueId id) {
+        lowered.slots.push_back(slot(id));
+        const auto variation = recording_.variations.find(id);
+        lowered.variations.push_back(
+            variation != recording_.variations.end() ? variation->second : tracer::Variation{});
+      });
     }
     program_.owned_count = plan_.owned_count;
     program_.running_count = plan_.running_count;
@@ -142,7 +148,7 @@ class Lowering {
     }
   }
 
-  void lower_guard(ValueId id, const StopSite& site) {
+  void lower_guard(ValueId id, StopSite site) {
     const Op op = trace_[id].op;
     if (op == Op::kClassAttribute && !is_owned(id)) return;
     if (test_mode.counts_guards && ir::info(op).effect == ir::Effect::kGuard) {
@@ -151,8 +157,10 @@ class Lowering {
     GlueStep step = guard_step(id);
     if (step.action != Action::kCallCheck) {
       step.result = plan_.registers[id];
-      step.takes_reference = is_owned(id);
+      step.takes_reference = is_owned(id) && op != Op::kBoxSize;
     }
+    if (op == Op::kGuardTensor && recording_.speculations.contains(id))
+      site.checked_tensor = slot(trace_[id].operands[0]).index;
     add(std::move(step), site);
   }
 
@@ -207,8 +215,21 @@ class Lowering {
       case Op::kGuardEqual:
         return check(guards::is_same_value, {nth(0), nth(1)});
       case Op::kGuardTensor:
-        return check(guards::matches,
-                     {nth(0), GlueOperand::pointer(&trace_.tensor_guards[number])});
+        return check(guards::TensorCheck::matches,
+                     {nth(0),
+                      GlueOperand::pointer(
+                          &program_.tensor_checks.emplace_back(trace_.tensor_guards[number])),
+                      symbols()});
+      case Op::kGuardCondition:
+        return check(guards::SizeCheck::holds, {size_check(trace_.conditions[number]), symbols()});
+      case Op::kBoxSize:
+        return load_with(guards::SizeCheck::box, {size_check({trace_.sizes[number]}), symbols()});
+      case Op::kBindSize: {
+        const ir::Term& term = trace_.sizes[number].terms().front();
+        const auto& symbol = std::get<ir::Symbol>(term.factors.front());
+        return check(guards::bind_symbol, {nth(0), GlueOperand::number(term.coefficient),
+                                           GlueOperand::number(symbol.least), symbols(symbol.id)});
+      }
       case Op::kGuardThreadState:
         return check(guards::is_thread_state,
                      {GlueOperand::pointer(&trace_.thread_states[number])});
@@ -217,6 +238,14 @@ class Lowering {
       default:
         return call_step(run_query, stored_application(id));
     }
+  }
+
+  [[nodiscard]] GlueOperand symbols(ir::SymbolId first = 0) const {
+    return GlueOperand::register_file(intptr_t{plan_.first_symbol} + first);
+  }
+
+  GlueOperand size_check(const ir::Condition& condition) {
+    return GlueOperand::pointer(&program_.size_checks.emplace_back(condition));
   }
 
   GlueOperand new_hint() { return GlueOperand::pointer(&program_.lookup_hints.emplace_back(0)); }
@@ -245,6 +274,7 @@ class Lowering {
   void lower_part(const partition::GraphPart& part, bool must_keep_gil) {
     GraphStep& step = program_.graph_steps.emplace_back();
     step.graph = compile_graph(part.graph, options_);
+    step.first_symbol = plan_.first_symbol;
     step.releases_gil = step.graph->is_long_running() && !must_keep_gil;
     for (size_t index = 0; index < part.inputs.size(); ++index) {
       step.inputs.push_back({slot(part.inputs[index])});
@@ -261,9 +291,10 @@ class Lowering {
     if (!ir::has_snapshot(instruction.op)) {
       program_.ending = instruction.op == Op::kRaise ? ir::Resume::kThrow : ir::Resume::kDeliver;
       program_.result = slot(instruction.operands[0]);
-    } else if (instruction.op == Op::kHandOver) {
+    } else if (instruction.op == Op::kHandOver || instruction.op == Op::kJump) {
       const GlueOperand zero = GlueOperand::number(0);
-      add({Action::kRead, {zero}, {}, nullptr, Test::kNotEqual, zero}, {Stop::kHandOver, id, exit});
+      add({Action::kRead, {zero}, {}, nullptr, Test::kNotEqual, zero},
+          {instruction.op == Op::kJump ? Stop::kJump : Stop::kHandOver, id, exit});
     } else {
       add(call_step(run_residual, residual_step(id)), {Stop::kCall, id, exit});
     }

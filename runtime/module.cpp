@@ -47,17 +47,20 @@ PyObject* describe(PyObject* /*module*/, PyObject* compiled) {
 }
 
 PyObject* set_test_mode(PyObject* /*module*/, PyObject* arguments, PyObject* keywords) {
-  static std::array<const char*, 4> names = {"strict", "forced_exits", "split", nullptr};
+  static std::array<const char*, 5> names = {"strict", "forced_exits", "split", "jump_after",
+                                             nullptr};
   int strict = 0;
   int forced_exits = 0;
   int split = 0;
-  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "|$ppp", const_cast<char**>(names.data()),
-                                  &strict, &forced_exits, &split) == 0) {
+  int jump_after = 0;
+  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "|$pppi", const_cast<char**>(names.data()),
+                                  &strict, &forced_exits, &split, &jump_after) == 0) {
     return nullptr;
   }
   test_mode.is_strict = strict != 0;
   test_mode.counts_guards = forced_exits != 0;
   test_mode.splits_everywhere = split != 0;
+  test_mode.jump_after = jump_after;
   Py_RETURN_NONE;
 }
 

@@ -10,7 +10,7 @@ namespace {
 class RegisterFile {
  public:
   explicit RegisterFile(const Program& program) : owned_count_(program.owned_count) {
-    words_.resize_for_overwrite(program.running_count);
+    words_.resize_for_overwrite(program.exiting_count);
     std::fill_n(words_.begin(), owned_count_, nullptr);
   }
   RegisterFile(const RegisterFile&) = delete;
@@ -26,34 +26,65 @@ class RegisterFile {
   c10::SmallVector<PyObject*, 128> words_;
 };
 
-cpython::LiveSnapshot error_without_frames() { return {{}, ir::Resume::kThrow, take_error()}; }
+RunResult error_without_frames() { return {nullptr, ir::Resume::kThrow, take_error()}; }
 
 // Makes the objects that were still virtual, does the pending stores, and reads the frames.
-cpython::LiveSnapshot materialize(const Program& program, const StopSite& stop, Registers running) {
+RunResult materialize(const Program& program, const StopSite& stop, Registers registers) {
   if (stop.kind == Stop::kEffect) return error_without_frames();
   PyRef error = take_error();
   const Program::Exit& exit = program.exits[stop.exit];
-  std::vector<PyObject*> registers(running, running + program.running_count);
-  registers.resize(program.exiting_count);
-  std::vector<PyRef> made;
+  RunResult result{&stop, exit.snapshot.resume};
+  if (stop.checked_tensor >= 0) result.value = PyRef::borrow(registers[stop.checked_tensor]);
+  c10::SmallVector<PyRef, 8> made;
   for (const Application& step : exit.recipe) {
-    made.push_back(apply(step, registers.data()));
+    made.push_back(apply(step, registers));
     if (!made.back()) return error_without_frames();
-    if (step.result >= 0) registers[step.result] = made.back().get();
+    if (step.result >= program.running_count) {
+      registers[step.result] = made.back().get();
+    } else if (step.result >= 0) {
+      Py_XSETREF(registers[step.result], Py_NewRef(made.back().get()));
+    }
   }
-  cpython::LiveSnapshot snapshot = exit.snapshot.transform(
-      [&](const Slot& slot) { return PyRef::borrow(slot.in(registers.data())); });
+  result.slots = LiveSlots(exit.slots, registers);
   if (error) {
-    snapshot.resume = ir::Resume::kThrow;
-    snapshot.value = std::move(error);
+    result.resume = ir::Resume::kThrow;
+    result.slots.set_value(std::move(error));
   } else if (stop.kind == Stop::kCall) {
-    snapshot.resume = ir::Resume::kDeliver;
-    snapshot.value = PyRef::borrow(running[program.registers[stop.instruction]]);
+    result.resume = ir::Resume::kDeliver;
+    result.slots.set_value(PyRef::borrow(registers[program.registers[stop.instruction]]));
   }
-  return snapshot;
+  return result;
+}
+
+PyObject* owned_or_empty(PyObject* object) {
+  return Py_NewRef(object != nullptr ? object : cpython::empty_slot);
 }
 
 }  // namespace
+
+LiveSlots::LiveSlots(const cpython::LiveSnapshot& snapshot) {
+  snapshot.for_each([&](const PyRef& slot) { objects_.push_back(owned_or_empty(slot.get())); });
+}
+
+LiveSlots::LiveSlots(std::span<const Slot> slots, Registers registers) : objects_(slots.size()) {
+  std::ranges::transform(slots, objects_.begin(),
+                         [&](const Slot& slot) { return owned_or_empty(slot.in(registers)); });
+}
+
+LiveSlots::~LiveSlots() {
+  for (PyObject* object : objects_) Py_DECREF(object);
+}
+
+cpython::LiveSnapshot rest_of(const Program& program, RunResult result) {
+  if (result.stop == nullptr) return {{}, result.resume, std::move(result.value)};
+  const LiveSlots slots = std::move(result.slots);
+  const PyRef checked_tensor = std::move(result.value);
+  auto next = slots.all().begin();
+  cpython::LiveSnapshot rest = program.exits[result.stop->exit].snapshot.transform(
+      [&](const Slot& /*unused*/) { return PyRef::borrow(cpython::or_null(*next++)); });
+  rest.resume = result.resume;
+  return rest;
+}
 
 RunResult run(const Program& program, PyObject* first, std::span<PyObject* const> others) {
   RegisterFile file(program);
@@ -64,11 +95,11 @@ RunResult run(const Program& program, PyObject* first, std::span<PyObject* const
 
   const int32_t failed = program.glue->run(registers);
   if (failed == codegen::Glue::kFinished) {
-    return {nullptr, {{}, program.ending, PyRef::borrow(program.result.in(registers))}};
+    return {nullptr, program.ending, PyRef::borrow(program.result.in(registers))};
   }
   const StopSite& stop = program.stop_sites[failed];
   if (stop.kind == Stop::kEntryGuard) return {&stop};
-  return {&stop, materialize(program, stop, registers)};
+  return materialize(program, stop, registers);
 }
 
 }  // namespace framejit::runtime

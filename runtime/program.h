@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "codegen/glue.h"
+#include "guards/sizes.h"
+#include "guards/tensor_check.h"
 #include "partition/segments.h"
 #include "runtime/host_steps.h"
 #include "tracer/recording.h"
@@ -21,12 +23,14 @@ enum class Stop : uint8_t {
   kEffect,  // only for lack of memory
   kCall,    // it raised when it was expected to return, or the other way round
   kHandOver,
+  kJump,
 };
 
 struct StopSite {
   Stop kind = Stop::kEffect;
   ir::ValueId instruction = 0;
   partition::ExitId exit = 0;
+  int32_t checked_tensor = -1;  // its register, if a change of shape is reason to record again
 };
 
 // A recording as native code, with all that the code points to. Built by `lower`.
@@ -34,10 +38,12 @@ struct Program {
   struct Exit {
     std::vector<Application> recipe;
     ir::BasicSnapshot<Slot> snapshot;
+    std::vector<Slot> slots;                    // all of the snapshot's, in its order
+    std::vector<tracer::Variation> variations;  // likewise
   };
 
-  // Registers hold, in this order: owned references, the inputs, borrowed references, and the
-  // objects that only exits make.
+  // Registers hold, in this order: owned references, the inputs, borrowed references, the values of
+  // the symbols, and the objects that only exits make.
   int32_t owned_count = 0;
   int32_t running_count = 0;
   int32_t exiting_count = 0;
@@ -50,20 +56,51 @@ struct Program {
   int64_t graph_count = 0;
 
   std::deque<Application> applications;
+  std::deque<guards::TensorCheck> tensor_checks;
+  std::deque<guards::SizeCheck> size_checks;
   std::deque<ResidualStep> residual_steps;
   std::deque<GraphStep> graph_steps;
   std::deque<std::vector<int32_t>> release_lists;
   std::deque<Py_ssize_t> lookup_hints;
+
+  [[nodiscard]] size_t index_of(const StopSite& stop) const { return &stop - stop_sites.data(); }
 };
 
 // The program refers into the recording, which must outlive it.
 void lower(const tracer::Recording& recording, const CompiledGraph::Options& options,
            Program& program);
 
-struct RunResult {
-  const StopSite* stop = nullptr;  // null if the trace ran to its end
-  cpython::LiveSnapshot rest;      // with no frames if there is only a result or an error to give
+// The slots of a snapshot in its own order, with cpython::empty_slot for the empty ones. This is
+// what one trace hands the next.
+class LiveSlots {
+ public:
+  LiveSlots() = default;
+  explicit LiveSlots(const cpython::LiveSnapshot& snapshot);
+  LiveSlots(std::span<const Slot> slots, Registers registers);
+  LiveSlots(LiveSlots&&) = default;
+  LiveSlots& operator=(LiveSlots other) noexcept {
+    objects_.swap(other.objects_);
+    return *this;
+  }
+  ~LiveSlots();
+
+  [[nodiscard]] std::span<PyObject* const> all() const { return objects_; }
+  // Sets the snapshot's `value`, which comes first.
+  void set_value(PyRef value) { Py_SETREF(objects_[0], value.release()); }
+
+ private:
+  std::vector<PyObject*> objects_;
 };
+
+struct RunResult {
+  const StopSite* stop = nullptr;  // null if the call is over
+  ir::Resume resume = ir::Resume::kDeliver;
+  PyRef value;  // the call's result or error; or else the tensor whose guard failed, if any
+  LiveSlots slots;
+};
+
+// What remains of the call. It has no frames if there is only a result or an error to give.
+cpython::LiveSnapshot rest_of(const Program& program, RunResult result);
 
 // The inputs are `first`, unless it is null, and then `others`.
 RunResult run(const Program& program, PyObject* first, std::span<PyObject* const> others);

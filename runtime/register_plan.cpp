@@ -30,7 +30,9 @@ class Planner {
     };
     plan.owned_count = assign(Storage::kOwned);
     assign(Storage::kInput);
-    plan.running_count = assign(Storage::kBorrowed);
+    plan.first_symbol = assign(Storage::kBorrowed);
+    next += static_cast<int32_t>(trace_.symbol_count);
+    plan.running_count = next;
     plan.exiting_count = assign(Storage::kExitOnly);
 
     plan.dead_after_segment.resize(schedule_.segments.size());
@@ -70,8 +72,9 @@ class Planner {
       for (const ValueId operand : trace_[id].operands) {
         if (last_segment_[operand] != segment_) keep({operand});
       }
-      const bool is_query = trace_[id].op == Op::kQuery || trace_[id].op == Op::kQueryError;
-      define(id, is_query ? Storage::kOwned : Storage::kBorrowed);
+      const Op op = trace_[id].op;
+      const bool is_made = op == Op::kQuery || op == Op::kQueryError || op == Op::kBoxSize;
+      define(id, is_made ? Storage::kOwned : Storage::kBorrowed);
     }
     if (!segment.guards.empty()) keep_for_exit(segment.guard_exit);
     for (const partition::GraphPart& part : segment.parts) {

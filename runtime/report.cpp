@@ -26,16 +26,41 @@ std::string reason_for(const tracer::Recording& recording, const StopSite& stop)
     case Stop::kEntryGuard:
     case Stop::kGuard:
       return (stop.kind == Stop::kGuard ? "guard failed: " : "entry guard failed: ") +
-             guards::describe(recording.trace, stop.instruction, recording.class_names);
+             guards::describe(recording.trace, stop.instruction, recording.names);
     case Stop::kCall:
       return recording.trace[stop.instruction].op == ir::Op::kCall
                  ? "a residual call raised"
                  : "a residual call did not raise";
     case Stop::kHandOver:
       return "handed over to CPython";
+    case Stop::kJump:
+      return "went on in the trace of the loop's body";
     default:
       return "an operator failed";
   }
+}
+
+// Those that bring symbols in, and the conditions on them.
+bool is_shape_guard(const ir::Trace& trace, const ir::Instruction& guard) {
+  if (guard.op != ir::Op::kGuardTensor)
+    return guard.op == ir::Op::kBindSize || guard.op == ir::Op::kGuardCondition;
+  const ir::TensorGuard& tensor = trace.tensor_guards[guard.immediate];
+  bool has_new_symbol = false;
+  for_each_size(tensor.type, [&](const ir::Size& size) {
+    for_each_symbol(size, [&](const ir::Symbol& symbol) {
+      has_new_symbol |= symbol.id >= tensor.first_new_symbol;
+    });
+  });
+  return has_new_symbol;
+}
+
+List list_shape_guards(const tracer::Recording& recording) {
+  List guards;
+  for (ir::ValueId id = 0; id < recording.trace.size(); ++id) {
+    if (is_shape_guard(recording.trace, recording.trace[id]))
+      guards.add("s", guards::describe(recording.trace, id, recording.names).c_str());
+  }
+  return guards;
 }
 
 // Those on tensors come first, as they are the ones that users can mostly act on.
@@ -45,9 +70,10 @@ List list_guards(const tracer::Recording& recording) {
   for (const bool wants_tensors : {true, false}) {
     for (ir::ValueId id = 0; id < trace.size(); ++id) {
       const ir::OpInfo& row = ir::info(trace[id].op);
-      if (row.effect != ir::Effect::kGuard || row.has_value) continue;
+      if (row.effect != ir::Effect::kGuard || row.has_value || is_shape_guard(trace, trace[id]))
+        continue;
       if ((row.op == ir::Op::kGuardTensor) != wants_tensors) continue;
-      guards.add("s", guards::describe(trace, id, recording.class_names).c_str());
+      guards.add("s", guards::describe(trace, id, recording.names).c_str());
     }
   }
   return guards;
@@ -57,9 +83,10 @@ PyRef report(const CompiledTrace& trace) {
   const tracer::Recording& recording = trace.recording;
   const auto where = [&](ir::ValueId id) { return tracer::describe(recording.sites[id]); };
   List exits;
-  for (const auto& [stop, count] : trace.stops) {
-    exits.add("ssL", where(stop->instruction).c_str(), reason_for(recording, *stop).c_str(),
-              static_cast<long long>(count));
+  for (const StopSite& stop : trace.program.stop_sites) {
+    if (const long long count = trace.stops[trace.program.index_of(stop)]) {
+      exits.add("ssL", where(stop.instruction).c_str(), reason_for(recording, stop).c_str(), count);
+    }
   }
   List residual_calls;
   for (const auto& [id, note] : recording.residual_notes) {
@@ -70,10 +97,10 @@ PyRef report(const CompiledTrace& trace) {
     graphs.add("s", step.graph->describe().c_str());
   const std::string name = "trace " + std::to_string(trace.number);
   return PyRef::check(Py_BuildValue(
-      "{ss ss sL sO sO sO sO ss}", "name", name.c_str(), "origin", trace.origin.c_str(), "replays",
-      static_cast<long long>(trace.replays), "guards", list_guards(recording).get(), "exits",
-      exits.get(), "residual_calls", residual_calls.get(), "graphs", graphs.get(), "ir",
-      ir::print(recording.trace).c_str()));
+      "{ss ss sL sO sO sO sO sO ss}", "name", name.c_str(), "origin", trace.origin.c_str(),
+      "replays", static_cast<long long>(trace.replays), "guards", list_guards(recording).get(),
+      "shape_guards", list_shape_guards(recording).get(), "exits", exits.get(), "residual_calls",
+      residual_calls.get(), "graphs", graphs.get(), "ir", ir::print(recording.trace).c_str()));
 }
 
 }  // namespace

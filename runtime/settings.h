@@ -23,6 +23,7 @@ struct TestMode {
   bool counts_guards = false;
   bool splits_everywhere = false;
   bool is_exit_armed = false;
+  int64_t jump_after = 0;
   int64_t guards_until_exit = 0;
 };
 

@@ -3,16 +3,26 @@
 #include <algorithm>
 #include <set>
 
+#include "guards/tensors.h"
 #include "ir/dead_code.h"
+#include "ir/layout.h"
 #include "ir/trace_verifier.h"
 #include "runtime/settings.h"
 #include "tracer/cpython/layout.h"
+#include "tracer/known.h"
 
 namespace framejit::runtime {
 namespace {
 
+constexpr int kTracesPerEntry = 32;
+constexpr int kTracesPerCallable = 512;
 // An exit that is taken only once is not worth compiling for.
 constexpr int64_t kHotExit = 2;
+// CPython runs a loop without tensor work faster than we do, but cannot hand the call back.
+constexpr int64_t kMostIdleJumps = 10'000;
+// A full entry whose traces mostly refuse is only tried now and then.
+constexpr int kMostSurplusMisses = 32;
+constexpr uint32_t kCallsBetweenTries = 512;
 
 std::set<TraceCache*>& all_caches() {
   static auto& caches = *new std::set<TraceCache*>();  // Callables may outlive static objects.
@@ -41,55 +51,76 @@ bool report_fault(const std::string& fault, bool must_raise) {
   return false;
 }
 
-void visit_traces(const Entry& entry, const std::function<void(const CompiledTrace&)>& visit) {
-  for (const auto& trace : entry.traces) {
-    visit(*trace);
-    for (const auto& [exit, inner] : trace->exit_entries) visit_traces(*inner, visit);
+bool is_worth_trying(Entry& entry) {
+  return entry.surplus_misses < kMostSurplusMisses || ++entry.skipped % kCallsBetweenTries == 0;
+}
+
+// Whether the failed guard took for a constant what has now been seen to vary.
+bool learn_from_failure(CompiledTrace& trace, const RunResult& result) {
+  const auto speculation = trace.recording.speculations.find(result.stop->instruction);
+  if (speculation == trace.recording.speculations.end()) return false;
+  tracer::ValueHistory& history = trace.entry->history;
+  if (trace.recording.trace[speculation->first].op != ir::Op::kGuardTensor) {
+    history.mark_varied(speculation->second);
+    return true;
   }
+  const auto actual =
+      result.value ? guards::describe(guards::unwrap(result.value.get())) : std::nullopt;
+  return actual && history.note_shape(speculation->second, ir::hints_of(actual->type.sizes),
+                                      ir::hints_of(actual->type.strides));
+}
+
+// Drops a trace that a new recording will improve on: one that took a changing number or size for
+// a constant, or that recorded what only the first call does, such as filling a cache.
+bool retire_if_outdated(const std::shared_ptr<CompiledTrace>& trace, const RunResult& result) {
+  if (test_mode.is_exit_armed || trace->entry->recordings >= kTracesPerEntry) return false;
+  const bool served_only_first_call =
+      trace->number == 0 && trace->replays == kHotExit &&
+      trace->stops[trace->program.index_of(*result.stop)] == kHotExit;
+  if (!learn_from_failure(*trace, result) && !served_only_first_call) return false;
+  std::erase(trace->entry->traces, trace);
+  return true;
 }
 
 }  // namespace
 
 TraceCache::TraceCache(const CompileOptions& options)
-    : options_(options), root_(std::make_shared<Entry>()) {
+    : options_(options), table_(std::make_shared<TraceTable>()) {
   all_caches().insert(this);
 }
 
 TraceCache::~TraceCache() { all_caches().erase(this); }
 
 void TraceCache::clear() {
-  trace_count_ = exit_trace_count_ = 0;
   fallbacks_.clear();
-  const auto dropped = std::exchange(root_, std::make_shared<Entry>());
+  const auto dropped = std::exchange(table_, std::make_shared<TraceTable>());
 }
 
 void TraceCache::clear_all() {
   // Freed afterwards, since freeing a trace may free another callable.
-  std::vector<std::shared_ptr<Entry>> dropped;
+  std::vector<std::shared_ptr<TraceTable>> dropped;
   for (TraceCache* cache : all_caches()) {
-    dropped.push_back(cache->root_);
+    dropped.push_back(cache->table_);
     cache->clear();
   }
 }
 
-void TraceCache::for_each_trace(const std::function<void(const CompiledTrace&)>& visit) const {
-  visit_traces(*root_, visit);
-}
-
 template <class Accepts>
-TraceCache::Attempt TraceCache::run_first_match(Entry& entry, PyObject* first,
-                                                std::span<PyObject* const> others,
-                                                Accepts accepts) {
+TraceCache::Progress TraceCache::run_first_match(Entry& entry, PyObject* first,
+                                                 std::span<PyObject* const> others,
+                                                 Accepts accepts) {
   for (size_t index = 0; index < entry.traces.size(); ++index) {
     if (!accepts(*entry.traces[index])) continue;
     std::shared_ptr<CompiledTrace> trace = entry.traces[index];
     RunResult result = run(trace->program, first, others);
+    if (result.stop != nullptr) ++trace->stops[trace->program.index_of(*result.stop)];
     if (result.stop != nullptr && result.stop->kind == Stop::kEntryGuard) {
-      ++trace->stops[result.stop];
+      trace->last_refusal = result.stop;
       continue;
     }
     ++counters.replays;
     ++trace->replays;
+    if (entry.surplus_misses > 0) --entry.surplus_misses;
     if (index > 0 && index < entry.traces.size())
       std::swap(entry.traces[index - 1], entry.traces[index]);
     return {std::move(trace), std::move(result)};
@@ -99,108 +130,146 @@ TraceCache::Attempt TraceCache::run_first_match(Entry& entry, PyObject* first,
 
 PyRef TraceCache::call(PyObject* callee, std::span<PyObject* const> arguments, PyObject* keywords) {
   ++counters.calls;
-  if (cpython::is_being_debugged(PyThreadState_Get()))
+  if (cpython::is_being_debugged(PyThreadState_Get()) || !is_worth_trying(table_->root))
     return call_in_cpython(callee, arguments, keywords);
-  const std::shared_ptr<Entry> root = root_;
-  Attempt attempt = run_first_match(*root, callee, arguments, [&](const CompiledTrace& trace) {
-    return trace.argument_count == arguments.size() &&
-           has_same_keywords(trace.keywords.get(), keywords);
-  });
-  if (attempt.trace && attempt.result.stop == nullptr &&
-      attempt.result.rest.resume == ir::Resume::kDeliver)
-    return std::move(attempt.result.rest.value);
-  if (attempt.trace) return leave(std::move(attempt));
-  if (!may_record(*root, kTracesPerEntry, "the compiled call"))
-    return call_in_cpython(callee, arguments, keywords);
+  const std::shared_ptr<TraceTable> table = table_;
+  Progress progress =
+      run_first_match(table->root, callee, arguments, [&](const CompiledTrace& trace) {
+        return trace.argument_count == arguments.size() &&
+               has_same_keywords(trace.keywords.get(), keywords);
+      });
+  if (progress.trace && progress.result.stop == nullptr &&
+      progress.result.resume == ir::Resume::kDeliver)
+    return std::move(progress.result.value);
+  if (progress.trace) return follow(*table, std::move(progress));
+  if (!may_record(*table, table->root, {})) {
+    return PyErr_Occurred() != nullptr ? PyRef{} : call_in_cpython(callee, arguments, keywords);
+  }
 
   auto trace = std::make_shared<CompiledTrace>();
   trace->origin = "entry";
   trace->argument_count = arguments.size();
   trace->keywords = PyRef::borrow(keywords);
-  return finish_recording(
-      tracer::record_call(callee, arguments, keywords, recording_options(*root)), root,
-      std::move(trace));
+  tracer::Recorded recorded =
+      tracer::record_call(callee, arguments, keywords, recording_options(*table, table->root));
+  return follow(*table,
+                finish_recording(std::move(recorded), *table, table->root, std::move(trace)));
 }
 
-// Follows exits into other traces for as long as there are any, and leaves the rest to CPython.
-PyRef TraceCache::leave(Attempt attempt) {
-  while (const StopSite* stop = attempt.result.stop) {
-    CompiledTrace& trace = *attempt.trace;
-    cpython::LiveSnapshot& rest = attempt.result.rest;
-    ++trace.stops[stop];
-    if (stop->kind != Stop::kHandOver) ++counters.side_exits;
-    const bool is_branch = stop->kind == Stop::kGuard || stop->kind == Stop::kCall;
-    if (!is_branch || !tracer::can_record_from(rest) || retire_if_outdated(attempt)) break;
-
-    std::shared_ptr<Entry>& stored = trace.exit_entries[stop->exit];
-    if (!stored) stored = std::make_shared<Entry>();
-    const std::shared_ptr<Entry> entry = stored;
-    std::vector<PyObject*> inputs;
-    rest.for_each([&](const PyRef& slot) {
-      if (slot) inputs.push_back(slot.get());
-    });
-    Attempt next =
-        run_first_match(*entry, nullptr, inputs, [](const CompiledTrace&) { return true; });
+// Goes from trace to trace for as long as there are any, and leaves the rest to CPython.
+PyRef TraceCache::follow(TraceTable& table, Progress progress) {
+  int64_t idle_jumps = 0;
+  while (progress.result.stop != nullptr && may_go_on(progress, idle_jumps)) {
+    const StopSite& stop = *progress.result.stop;
+    Entry& entry = table.target(*progress.trace, progress.result);
+    if (!is_worth_trying(entry)) break;
+    Progress next = run_first_match(entry, nullptr, progress.result.slots.all(),
+                                    [](const CompiledTrace&) { return true; });
     if (next.trace) {
-      attempt = std::move(next);
-      continue;
-    }
-    if (test_mode.is_exit_armed || ++entry->arrivals < kHotExit) break;
-    const std::string where = tracer::describe(trace.recording.sites[stop->instruction]);
-    if (!may_record(*entry, exit_trace_count_ < kExitTracesPerCallable ? kTracesPerExit : 0, where))
+      progress = std::move(next);
+    } else if ((stop.kind == Stop::kJump || ++entry.misses >= kHotExit) &&
+               may_record(table, entry, progress.trace->recording.sites[stop.instruction])) {
+      progress = record_from(table, entry, std::move(progress));
+    } else {
       break;
-    ++exit_trace_count_;
-    auto branch = std::make_shared<CompiledTrace>();
-    branch->origin = "exit of trace " + std::to_string(trace.number) + " at " + where;
-    return finish_recording(tracer::record_from(std::move(rest), recording_options(*entry)), entry,
-                            std::move(branch));
+    }
   }
-  return cpython::resume(std::move(attempt.result.rest));
+  if (progress.result.stop != nullptr && PyErr_Occurred() != nullptr) {
+    progress.result.resume = ir::Resume::kThrow;
+    progress.result.slots.set_value(take_error());
+  }
+  return cpython::resume(rest_of(progress.trace->program, std::move(progress.result)));
 }
 
-// Drops a trace that a new recording will improve on: one that took a changing number for a
-// constant, or that recorded what only the first call does, such as filling a cache.
-bool TraceCache::retire_if_outdated(const Attempt& attempt) {
-  CompiledTrace& trace = *attempt.trace;
-  const std::shared_ptr<Entry> entry = trace.entry.lock();
-  if (!entry || test_mode.is_exit_armed) return false;
-  if (entry->recordings >= (entry == root_ ? kTracesPerEntry : kTracesPerExit)) return false;
-  const auto speculation = trace.recording.speculations.find(attempt.result.stop->instruction);
-  if (speculation != trace.recording.speculations.end()) {
-    entry->history.mark_varied(speculation->second);
-  } else if (trace.number != 0 || trace.replays != kHotExit ||
-             trace.stops[attempt.result.stop] != kHotExit) {
+// Whether another trace may take over from this stop. May set Python's error if not.
+bool TraceCache::may_go_on(Progress& progress, int64_t& idle_jumps) {
+  const CompiledTrace& trace = *progress.trace;
+  const StopSite& stop = *progress.result.stop;
+  if (trace.program.graph_count > 0) idle_jumps = 0;
+  if (stop.kind == Stop::kJump) {
+    if (++idle_jumps <= kMostIdleJumps)
+      return cpython::run_pending_work(tracer::known_object("standins.do_nothing"));
+    ++fallbacks_[{tracer::describe(trace.recording.sites[stop.instruction]),
+                  "the loop is long, and does no tensor work"}];
     return false;
   }
-  std::erase(entry->traces, attempt.trace);
-  return true;
+  if (stop.kind == Stop::kHandOver) return false;
+  ++counters.side_exits;
+  return stop.kind != Stop::kGraph && !retire_if_outdated(progress.trace, progress.result);
 }
 
-bool TraceCache::may_record(const Entry& entry, int limit, const std::string& where) {
+TraceCache::Progress TraceCache::record_from(TraceTable& table, Entry& entry, Progress progress) {
+  const CompiledTrace& from = *progress.trace;
+  const StopSite& stop = *progress.result.stop;
+  auto trace = std::make_shared<CompiledTrace>();
+  trace->origin = (stop.kind == Stop::kJump ? "loop at " : "exit at ") +
+                  tracer::describe(from.recording.sites[stop.instruction]);
+  tracer::Recorded recorded = tracer::record_from(rest_of(from.program, std::move(progress.result)),
+                                                  from.program.exits[stop.exit].variations,
+                                                  recording_options(table, entry));
+  if (!recorded.is_complete) ++entry.recordings;
+  return finish_recording(std::move(recorded), table, entry, std::move(trace));
+}
+
+// For a call that no trace of the entry took. May set Python's error if it is false.
+bool TraceCache::may_record(TraceTable& table, Entry& entry, const tracer::Site& site) {
   if (test_mode.is_exit_armed) return false;
-  if (entry.recordings < limit) return true;
-  ++fallbacks_[{where, "no trace fits, and the limit of " + std::to_string(entry.recordings) +
-                           " traces here is reached"}];
+  const bool is_entry_full = entry.recordings >= kTracesPerEntry;
+  if (!is_entry_full && (table.recordings < kTracesPerCallable || &entry == &table.root ||
+                         test_mode.jump_after != 0)) {
+    if (entry.recordings < tracer::kCrowdedEntry) return true;
+    for (const auto& trace : entry.traces) {
+      if (trace->last_refusal != nullptr)
+        table.places.mark_unsteady(trace->recording.sites[trace->last_refusal->instruction].place);
+    }
+    return true;
+  }
+  entry.surplus_misses = std::min(entry.surplus_misses + 1, kMostSurplusMisses);
+  if (entry.limit_note.first.empty()) {
+    entry.limit_note = {tracer::describe(site),
+                        is_entry_full ? describe_changing_value(entry) +
+                                            " keeps changing, and the limit of " +
+                                            std::to_string(kTracesPerEntry) + " traces is reached"
+                                      : "the limit of " + std::to_string(kTracesPerCallable) +
+                                            " traces for one compiled callable is reached"};
+  }
+  const auto note = entry.limit_note;
+  ++fallbacks_[note];
+  if (!std::exchange(table.has_warned, true)) {
+    PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
+                     "framejit: %s; calls that no trace fits run in CPython from %s on",
+                     note.second.c_str(), note.first.c_str());
+  }
   return false;
 }
 
-tracer::RecordingOptions TraceCache::recording_options(Entry& entry) const {
-  return {options_.dynamic == false ? nullptr : &entry.history, test_mode.splits_everywhere};
+tracer::RecordingOptions TraceCache::recording_options(TraceTable& table, Entry& entry) const {
+  // What reaches an inner entry comes from many places, and is not for the user to pin down.
+  return {entry.history,
+          table.places,
+          &entry == &table.root ? options_.dynamic : std::nullopt,
+          entry.recordings,
+          test_mode.splits_everywhere,
+          test_mode.jump_after};
 }
 
 void TraceCache::compile(CompiledTrace& trace) {
   ir::Trace& code = trace.recording.trace;
   ir::remove_dead_code(code);
   ir::verify(code);
-  lower(trace.recording, {options_.fuse}, trace.program);
+  lower(trace.recording, options_.graphs, trace.program);
+  trace.targets.resize(trace.program.exits.size());
+  trace.stops.resize(trace.program.stop_sites.size());
   counters.graphs += trace.program.graph_count;
   for (const GraphStep& step : trace.program.graph_steps) {
     counters.kernels += static_cast<int64_t>(step.graph->kernel_count());
   }
 }
 
-PyRef TraceCache::finish_recording(tracer::Recorded recorded, const std::shared_ptr<Entry>& entry,
-                                   std::shared_ptr<CompiledTrace> trace) {
+// Unless the trace ends in a jump, also finishes the call.
+TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, TraceTable& table,
+                                                  Entry& entry,
+                                                  std::shared_ptr<CompiledTrace> trace) {
   ++counters.recordings;
   counters.recorded_ops += recorded.recording.recorded_ops;
   counters.missed_ops += recorded.recording.missed_ops;
@@ -212,10 +281,13 @@ PyRef TraceCache::finish_recording(tracer::Recorded recorded, const std::shared_
     trace->recording = std::move(recorded.recording);
     try {
       compile(*trace);
-      trace->number = trace_count_++;
-      trace->entry = entry;
-      entry->traces.insert(entry->traces.begin(), std::move(trace));
-      ++entry->recordings;
+      trace->number = table.recordings++;
+      trace->entry = &entry;
+      entry.traces.insert(entry.traces.begin(), trace);
+      ++entry.recordings;
+      const auto jump = std::ranges::find(trace->program.stop_sites, Stop::kJump, &StopSite::kind);
+      if (jump != trace->program.stop_sites.end())
+        return {trace, {&*jump, ir::Resume::kRestart, {}, LiveSlots(recorded.rest)}};
     } catch (const std::exception& fault) {
       PyErr_Clear();
       recorded.fault = fault.what();
@@ -223,19 +295,23 @@ PyRef TraceCache::finish_recording(tracer::Recorded recorded, const std::shared_
   }
   if (!recorded.fault.empty()) {
     note_fallback("the compiled call", "the compiler failed: " + recorded.fault);
-    entry->recordings = kTracesPerEntry;  // It would only fail, and warn, again.
+    entry.recordings = kTracesPerEntry;  // It would only fail, and warn, again.
+    entry.limit_note = {"the compiled call", "the compiler failed: " + recorded.fault};
+    table.has_warned = true;
   }
 
   // The call is finished first in any case, so that its `with` and `finally` blocks run.
   PyRef result = cpython::resume(std::move(recorded.rest));
-  if (!result) return {};
-  if (!recorded.fault.empty() &&
+  if (result && !recorded.fault.empty() &&
       !report_fault(recorded.fault, options_.fullgraph || test_mode.is_strict))
-    return {};
-  if (!is_refused) return result;
-  PyErr_Format(trace_error, "fullgraph=True, but tracing stopped at %s: %s",
-               fallback->where.c_str(), fallback->reason.c_str());
-  return {};
+    result = {};
+  if (result && is_refused) {
+    result = {};
+    PyErr_Format(trace_error, "fullgraph=True, but tracing stopped at %s: %s",
+                 fallback->where.c_str(), fallback->reason.c_str());
+  }
+  if (!result) return {std::move(trace), {nullptr, ir::Resume::kThrow, take_error()}};
+  return {std::move(trace), {nullptr, ir::Resume::kDeliver, std::move(result)}};
 }
 
 void TraceCache::note_fallback(const std::string& where, const std::string& reason) {

@@ -16,18 +16,12 @@ using ir::Op;
 using Lifetime = guards::GuardSet::Lifetime;
 
 constexpr size_t kLongestLabel = 60;
-constexpr size_t kManyValues = 12;
 
 std::vector<ir::ValueId> ids_of(const Values& values) {
   std::vector<ir::ValueId> ids;
   ids.reserve(values.size());
   for (const Value value : values) ids.push_back(value.id);
   return ids;
-}
-
-Source mix(Source source, uint64_t more) {
-  source = (source ^ more) * 0x9e3779b97f4a7c15U;
-  return source ^ (source >> 32U);
 }
 
 // Whether two loads that give the same object should be told from two that give equal ones.
@@ -44,21 +38,6 @@ PyRef call_or_decline(Value callee, const Arguments& arguments) {
 }
 
 }  // namespace
-
-bool ValueHistory::has_varied(Source source, PyObject* value) {
-  Seen& seen = seen_[source];
-  const auto is_this = [&](const PyRef& other) {
-    return guards::is_same_value(value, other.get());
-  };
-  if (seen.values.size() < kManyValues && std::ranges::none_of(seen.values, is_this)) {
-    seen.values.push_back(PyRef::borrow(value));
-  }
-  return seen.has_varied || seen.values.size() > 1;
-}
-
-bool ValueHistory::has_many_values(Source source, PyObject* value) {
-  return has_varied(source, value) && seen_[source].values.size() == kManyValues;
-}
 
 std::string label_of(PyObject* object) {
   if (PyCode_Check(object)) {
@@ -82,7 +61,7 @@ std::string label_of(PyObject* object) {
 }
 
 Builder::Builder(FrameStack& frames, const RecordingOptions& options)
-    : frames_(frames), history_(options.history), state_at_segment_start_(guards::thread_state()) {}
+    : frames_(frames), options_(options), state_at_segment_start_(guards::thread_state()) {}
 
 ir::ValueId Builder::emit(ir::Instruction instruction) {
   facts_.push_back({.source = source_of(instruction)});
@@ -95,7 +74,11 @@ ir::ValueId Builder::emit(Op op, int64_t immediate, const Values& operands) {
   return emit({op, immediate, ids_of(operands)});
 }
 
-Source Builder::source_of(const ir::Instruction& instruction) const {
+Source Builder::source_of(const ir::Instruction& instruction) {
+  // Their operands may be constants in one recording and sizes in the next.
+  if (instruction.op == Op::kCall || instruction.op == Op::kOperator) {
+    return mix(frames_.place(), visits_[frames_.place()]++);
+  }
   Source source = mix(0, static_cast<uint64_t>(instruction.op));
   const ir::Immediate kind = ir::info(instruction.op).immediate;
   if (kind == ir::Immediate::kNumber) source = mix(source, instruction.immediate);
@@ -125,8 +108,27 @@ Value Builder::canonical(Value value) {
   return first;
 }
 
-Value Builder::input(PyObject* object) {
-  return canonical(define(emit(Op::kInput, input_count_++, {}), PyRef::borrow(object)));
+Value Builder::input(PyObject* object, bool is_varying) {
+  const Value value = define(emit(Op::kInput, input_count_++, {}), PyRef::borrow(object));
+  Facts& facts = facts_[value.id];
+  if (is_varying) options_.history.mark_varied(facts.source);
+  facts.is_varying = options_.history.is_marked(facts.source);
+  facts.is_unadopted = true;
+  return value;
+}
+
+Value Builder::adopt(Value value) {
+  if (value.object == cpython::empty_slot || !facts_[value.id].is_unadopted) return value;
+  const Value known = canonical(value);
+  facts_[value.id].is_unadopted = known != value;
+  return known;
+}
+
+void Builder::name(Value value, PyObject* variable) {
+  if (std::exchange(facts_[value.id].is_named, true)) return;
+  const Op op = recording_.trace[value.id].op;
+  if (op != Op::kConstant && op != Op::kClassAttribute && !ir::is_deferred(op))
+    recording_.names.values[value.id] = utf8(variable);
 }
 
 int64_t Builder::add_constant(PyObject* object, bool is_owned) {
@@ -172,7 +174,9 @@ Value Builder::load(Op op, int64_t immediate, const Values& operands, PyObject* 
   make_available(instruction.operands);
   const Value value = define(emit(std::move(instruction)), PyRef::borrow(observed));
   // What a residual call returned is expected to differ each time, and so are its items.
-  facts_[value.id].is_varying = facts_[operands[0].id].is_varying && op != Op::kLoadDict;
+  const Facts& owner = facts_[operands[0].id];
+  facts_[value.id].is_varying = owner.is_varying && op != Op::kLoadDict;
+  facts_[value.id].is_argument = owner.is_argument && op != Op::kLoadDict;
   return canonical(value);
 }
 
@@ -202,8 +206,15 @@ Value Builder::query(Value callee, const Arguments& arguments, Reuse reuse) {
 std::optional<ir::ValueId> Builder::add_guard(ir::Instruction guard, Lifetime lifetime) {
   if (guards_.find(guard)) return std::nullopt;
   make_available(guard.operands);
+  keep_unsteady_guards_apart();
   guards_.add(guard, ir::kNoValue, lifetime);
   return emit(std::move(guard));
+}
+
+void Builder::keep_unsteady_guards_apart() {
+  if (has_instruction_acted_ || !options_.places.is_unsteady(frames_.place())) return;
+  if (unsteady_instruction_ && unsteady_instruction_ != instruction_start_) flush();
+  unsteady_instruction_ = instruction_start_;
 }
 
 void Builder::guard(Op op, int64_t immediate, const Values& operands) {
@@ -216,7 +227,7 @@ int64_t Builder::version_of(PyTypeObject* type) {
   if (PyUnstable_Type_AssignVersionTag(type) == 0) {
     throw GiveUp{std::string("class ") + type->tp_name + " has no version tag"};
   }
-  recording_.class_names.try_emplace(type->tp_version_tag, type->tp_name);
+  recording_.names.classes.try_emplace(type->tp_version_tag, type->tp_name);
   if (!is_immutable(type)) recording_.class_guards.try_emplace(type->tp_version_tag, type);
   return type->tp_version_tag;
 }
@@ -288,33 +299,58 @@ bool Builder::is_same_object(Value left, Value right) {
 
 bool Builder::keep_varying(Value value) {
   if (is_constant(value)) return false;
-  if (can_vary(value.object)) {
-    const Source source = facts_[value.id].source;
-    if (facts_[value.id].is_varying ||
-        (history_ != nullptr && history_->has_varied(source, value.object))) {
+  if (is_sized(value)) {
+    if (!assumptions_.simplify(sizes_.at(value.id)).is_constant()) return true;
+  } else if (can_vary(value.object)) {
+    const Facts& facts = facts_[value.id];
+    const Source source = facts.source;
+    const bool may_learn = options_.dynamic != false;
+    const bool is_presumed =
+        options_.dynamic == true && facts.is_argument && !PyUnicode_Check(value.object);
+    if (facts.is_varying || is_presumed ||
+        (may_learn && options_.history.count_values(source, value.object) > 1)) {
       guard_type(value);
       mark_varying(value);
       return true;
     }
     specialize(value);
-    if (history_ != nullptr) recording_.speculations[recording_.trace.size() - 1] = source;
+    if (may_learn) recording_.speculations[recording_.trace.size() - 1] = source;
   }
   specialize(value);
   return false;
 }
 
 bool Builder::has_many_values(Value value) {
-  return history_ != nullptr && !is_constant(value) &&
-         history_->has_many_values(facts_[value.id].source, value.object);
+  return !is_constant(value) && (options_.dynamic != false || is_varying(value)) &&
+         options_.history.count_values(source(value), value.object) == ValueHistory::kManyValues;
 }
 
-bool Builder::has_varied(Value owner, uint64_t detail, PyObject* observed) {
-  return history_ != nullptr &&
-         history_->has_varied(mix(owner ? facts_[owner.id].source : 0, detail), observed);
+size_t Builder::count_values(Source source, PyObject* observed) {
+  return options_.dynamic == false ? 1 : options_.history.count_values(source, observed);
+}
+
+bool Builder::branch(Value truth) {
+  const bool outcome = truth.object == Py_True;
+  if (is_constant(truth)) return outcome;
+  if (is_varying(truth)) {
+    options_.places.note_branch(frames_.place(), outcome);
+    frames_.note(&Activation::last_branch);
+  } else if (options_.history.count_values(source(truth), truth.object) > 1 &&
+             options_.earlier_recordings >= kCrowdedEntry) {
+    options_.places.mark_unsteady(frames_.place());
+  }
+  guard_identity(truth);
+  return outcome;
 }
 
 void Builder::specialize(Value value) {
   if (is_constant(value)) return;
+  if (is_sized(value)) {
+    assumptions_.specialize(sizes_.at(value.id));
+    guard_assumptions();
+    facts_[value.id].is_constant = true;
+    return;
+  }
   PyObject* object = value.object;
   if (object == Py_None || PyBool_Check(object) || PyCode_Check(object)) {
     guard_identity(value);
@@ -335,12 +371,6 @@ Value Builder::define_late(ir::ValueId id, PyRef object, bool is_new) {
     if (has_identity(value.object)) by_identity_.try_emplace(value.object, value);
   }
   releasable_.push_back(id);
-  return value;
-}
-
-Value Builder::define_call_result(ir::ValueId id, PyRef object) {
-  const Value value = define_late(id, std::move(object), false);
-  facts_[id].source = mix(facts_[id].source, segment_);
   return value;
 }
 
@@ -424,6 +454,7 @@ int64_t Builder::add_snapshot(const FrameSnapshot& snapshot) {
 }
 
 void Builder::close_segment() {
+  simplify_operations();
   if (distinct_.size() <= distinct_guarded_) return;
   distinct_guarded_ = distinct_.size();
   emit({Op::kGuardDistinct, 0, distinct_});
@@ -433,6 +464,7 @@ void Builder::open_segment(const FrameSnapshot& start) {
   if (!recording_.trace.snapshots.empty()) ++segment_;  // The first one includes the inputs.
   emit(Op::kSegment, add_snapshot(start), {});
   visible_effects_ = 0;
+  unsteady_instruction_.reset();
   is_segment_protected_ = frames_.is_protected();
   state_at_segment_start_ = guards::thread_state();
 }

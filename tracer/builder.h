@@ -1,11 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "guards/guard_set.h"
+#include "ir/sizes/assumptions.h"
 #include "tracer/arguments.h"
 #include "tracer/frame_stack.h"
 #include "tracer/known.h"
@@ -20,7 +23,16 @@ class Builder {
 
   Recording& recording() { return recording_; }
 
-  Value input(PyObject* object);
+  [[nodiscard]] const RecordingOptions& options() const { return options_; }
+
+  // Until `adopt` is called, nothing is guarded about it and it must only be moved around.
+  Value input(PyObject* object, bool is_varying = false);
+  Value adopt(Value value);
+  // Under `dynamic=True`, such a number varies from the start, as do those in such a container.
+  void mark_argument(Value value) { facts_[value.id].is_argument = true; }
+  // For reports. The first name stays.
+  void name(Value value, PyObject* variable);
+  [[nodiscard]] Source source(Value value) const { return facts_[value.id].source; }
   Value constant(PyObject* object);
   Value constant(const PyRef& object) { return constant(object.get()); }
   Value known(const char* expression) { return constant(known_object(expression)); }
@@ -55,13 +67,34 @@ class Builder {
   bool keep_varying(Value value);
   // For a value that would have to be a constant: whether that would mean too many traces.
   bool has_many_values(Value value);
-  // Whether something that is no value of the trace, named by `detail`, differs between recordings.
-  bool has_varied(Value owner, uint64_t detail, PyObject* observed);
+  // How many values the recordings have seen of something that is no value of the trace.
+  size_t count_values(Source source, PyObject* observed);
+  size_t count_values(Source source, Py_ssize_t observed) {
+    return count_values(source, PyRef::check(PyLong_FromSsize_t(observed)).get());
+  }
+  // The outcome of a test, guarded.
+  bool branch(Value truth);
   void specialize(Value value);
   [[nodiscard]] bool is_varying(Value value) const {
     return facts_[value.id].is_varying && !is_constant(value);
   }
   void mark_varying(Value value) { facts_[value.id].is_varying = true; }
+
+  // Sizes: ints that are expressions in symbols. These are in builder_sizes.cpp.
+  [[nodiscard]] bool has_symbols() const { return recording_.trace.symbol_count > 0; }
+  ir::Size new_symbol(int64_t hint, int64_t least);
+  [[nodiscard]] bool is_hint_of_symbol(int64_t number) const { return hints_.contains(number); }
+  Value box(const ir::Size& size);
+  [[nodiscard]] bool is_sized(Value value) const { return sizes_.contains(value.id); }
+  // Of an exact int. One that varies gets a symbol, unless it is too large to be a size.
+  std::optional<ir::Size> size_of(Value value);
+  // Lets `size_of` see through the query that gave `result`.
+  using Arithmetic = ir::Size (*)(const ir::Size&, const ir::Size&);
+  void note_arithmetic(Value result, Arithmetic arithmetic, Value left, Value right);
+  // Call `guard_assumptions` after adding to them.
+  ir::Assumptions& assumptions() { return assumptions_; }
+  void guard_assumptions();
+  bool decide(const ir::Condition& condition);
 
   // Effects. Each happens now, and on replay at the end of the segment or at an exit.
   Value allocate(ir::Op op, const Values& operands, PyRef made);
@@ -87,6 +120,7 @@ class Builder {
   }
   void add_held(Value holder, Value held) { facts_[holder.id].holds.push_back(held.id); }
   void make_real(Value value);
+  [[nodiscard]] bool was_varying(ir::ValueId id) const { return facts_[id].is_varying; }
 
   // Structure.
   ir::ValueId emit(ir::Op op, int64_t immediate, const Values& operands);
@@ -94,12 +128,15 @@ class Builder {
   int64_t add_snapshot(const FrameSnapshot& snapshot);
   // The object that an instruction made, which is a known one's double if `is_new` is false.
   Value define_late(ir::ValueId id, PyRef object, bool is_new);
-  Value define_call_result(ir::ValueId id, PyRef object);
+
   // The one value that stands for this object, after a guard that they are still the same.
   Value canonical(Value value);
   [[nodiscard]] uint32_t segment() const { return segment_; }
   void close_segment();
   void open_segment(const FrameSnapshot& start);
+  [[nodiscard]] bool segment_has_operators() const {
+    return recording_.trace.operations.size() > earlier_operations_;
+  }
   // Starts a segment at the current instruction, so that every deferred effect has happened.
   void flush();
   void begin_instruction() {
@@ -127,6 +164,9 @@ class Builder {
     uint32_t late_segment = 0;  // in which it is made or changed after the hoisted instructions
     bool is_constant = false;
     bool is_varying = false;
+    bool is_argument = false;
+    bool is_unadopted = false;
+    bool is_named = false;
     bool has_fixed_type = false;  // its class is known, and immutable
     bool is_fresh = false;
     bool has_escaped = false;
@@ -134,16 +174,25 @@ class Builder {
     std::vector<ir::ValueId> holds;  // what escapes with it
   };
 
+  struct Derivation {
+    Arithmetic arithmetic = nullptr;
+    Value left;
+    Value right;
+  };
+
   Value define(ir::ValueId id, PyRef object);
+  std::optional<ir::Size> size_of(Value value, int depth);
+  void simplify_operations();
+  void keep_unsteady_guards_apart();
   int64_t version_of(PyTypeObject* type);
   int64_t add_constant(PyObject* object, bool is_owned);
   ir::Instruction application(ir::Op op, Value callee, const Arguments& arguments);
   void make_available(const std::vector<ir::ValueId>& operands);
   std::optional<ir::ValueId> add_guard(ir::Instruction guard, guards::GuardSet::Lifetime lifetime);
-  [[nodiscard]] Source source_of(const ir::Instruction& instruction) const;
+  Source source_of(const ir::Instruction& instruction);
 
   FrameStack& frames_;
-  ValueHistory* history_;
+  RecordingOptions options_;
   Recording recording_;
   std::vector<Facts> facts_;
   guards::GuardSet guards_;
@@ -155,6 +204,14 @@ class Builder {
   size_t distinct_guarded_ = 1;
   std::vector<ir::ValueId> escaped_while_fresh_;
   std::vector<ir::ValueId> releasable_;
+  std::unordered_map<Place, uint64_t> visits_;  // by calls and operators
+  ir::Assumptions assumptions_;
+  std::unordered_map<ir::ValueId, ir::Size> sizes_;
+  std::map<ir::Size, Value, ir::FormOrder> boxes_;
+  std::unordered_map<ir::ValueId, Derivation> derivations_;
+  std::unordered_set<int64_t> hints_;
+  size_t earlier_operations_ = 0;
+  std::optional<ir::ValueId> unsteady_instruction_;  // the start of this segment's, if it has one
   uint32_t segment_ = 1;
   int64_t input_count_ = 0;
   int64_t visible_effects_ = 0;  // in this segment

@@ -159,8 +159,8 @@ Outcome set_through_descriptor(Tracer& t, Value descriptor, Value instance, Valu
 Value class_attribute(Tracer& t, PyTypeObject* type, PyObject* name) {
   PyObject* found = _PyType_Lookup(type, name);
   if (found != nullptr && can_vary(found) && !is_immutable(type) &&
-      t.values.has_varied({}, std::hash<std::string>{}(type->tp_name + ("." + utf8(name))),
-                          found)) {
+      t.values.count_values(std::hash<std::string>{}(type->tp_name + ("." + utf8(name))), found) >
+          1) {
     const Value value =
         t.values.query(t.values.known("natives.class_attribute"),
                        {t.values.class_attribute(as_object(type)), t.values.constant(name)});

@@ -17,15 +17,23 @@ void expect_own_method(Value callee, Value table) {
 }
 
 // A key that is new on most calls is better left to the dict itself.
-void expect_steady_key(Tracer& t, const Arguments& a) {
-  if (!PyUnicode_CheckExact(a[1].object)) return;
-  if ((t.values.is_varying(a[1]) && !t.values.is_fresh(a[0])) || t.values.has_many_values(a[1])) {
-    throw Decline{"its key varies"};
-  }
+bool has_unsteady_key(Tracer& t, const Arguments& a) {
+  return PyUnicode_CheckExact(a[1].object) &&
+         ((t.values.is_varying(a[1]) && !t.values.is_fresh(a[0])) ||
+          t.values.has_many_values(a[1]));
 }
 
-Outcome model_getitem(Tracer& t, Value /*callee*/, const Arguments& a) {
+void expect_steady_key(Tracer& t, const Arguments& a) {
+  if (has_unsteady_key(t, a)) throw Decline{"its key varies"};
+}
+
+Outcome model_getitem(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2);
+  if (has_unsteady_key(t, a) && !t.values.is_fresh(a[0]) && !find_special(t, a[0], "__missing__")) {
+    t.values.guard_type(a[1]);
+    t.heap.prepare_query(a[0]);
+    return t.values.query(callee, a, Builder::Reuse::kNever);
+  }
   expect_steady_key(t, a);
   if (const Value value = t.heap.find(a[0], a[1])) return value;
   if (find_special(t, a[0], "__missing__")) return call_special(t, a[0], "__missing__", {a[1]});

@@ -66,6 +66,7 @@ class CallReader {
 
   ObservedCall finish(c10::ArrayRef<c10::IValue> results, bool has_warned) {
     if (has_warned) observed_.obstacle = "it warns";
+    observed_.has_sizes_from_data = has_sizes_from_data();
     const bool is_typed = is_aten_ && !depends_on_data();
     const auto is_one_tensor = [](const c10::Argument& result) {
       return result.type()->kind() == c10::TypeKind::TensorType && result.alias_info() == nullptr;
@@ -109,8 +110,14 @@ class CallReader {
                           type->kind() == c10::TypeKind::FloatType;
     const bool may_vary =
         is_aten_ && (op_.hasTag(at::Tag::pointwise) || takes_varying_numbers(name_));
-    const bool is_position = call().name == "aten::select.int" && formal.name() == "index";
-    observed_.parameters.push_back({formal.name(), (is_value && may_vary) || is_position});
+    if (const auto list = type->cast<c10::ListType>()) type = list->getElementType();
+    const bool is_int =
+        type->kind() == c10::TypeKind::IntType || type->kind() == c10::TypeKind::SymIntType;
+    const bool takes_size =
+        (is_int && !names_dimension(name_, formal.name())) ||
+        (is_aten_ && name_ == "arange" && type->kind() == c10::TypeKind::NumberType);
+    observed_.parameters.push_back(
+        {formal.name(), is_value && may_vary, takes_size, formal.kwarg_only()});
   }
 
   ir::Argument convert(const c10::IValue& value, bool is_written) {
@@ -150,8 +157,7 @@ class CallReader {
     return {ir::Operand{position}};
   }
 
-  [[nodiscard]] bool depends_on_data() const {
-    const auto& types = observed_.operand_types;
+  [[nodiscard]] bool has_sizes_from_data() const {
     if (observed_.call.name == "aten::repeat_interleave.self_int") return false;
     if (observed_.call.name == "aten::index.Tensor") {  // Only masks give a size of their own.
       return std::ranges::any_of(arguments_[1].toListRef(), [](const c10::IValue& index) {
@@ -159,18 +165,23 @@ class CallReader {
                index.toTensor().element_size() == 1;
       });
     }
-    if (op_.hasTag(at::Tag::dynamic_output_shape) || op_.hasTag(at::Tag::data_dependent_output) ||
-        has_untagged_dynamic_shape(name_) || observed_.call.name == "aten::where") {
-      return true;
-    }
+    return op_.hasTag(at::Tag::dynamic_output_shape) || has_untagged_dynamic_shape(name_) ||
+           observed_.call.name == "aten::where" ||
+           observed_.call.name.starts_with("aten::repeat_interleave");
+  }
+
+  [[nodiscard]] bool depends_on_data() const {
+    if (observed_.has_sizes_from_data || op_.hasTag(at::Tag::data_dependent_output)) return true;
     // Composite operators carry no tags, and some of them read sizes from integer tensors.
     return op_.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
-           std::ranges::any_of(types, is_integral) && !op_.hasTag(at::Tag::pointwise) &&
-           !is_total(name_) && !only_indexes(name_);
+           std::ranges::any_of(observed_.operand_types, is_integral) &&
+           !op_.hasTag(at::Tag::pointwise) && !is_total(name_) && !only_indexes(name_) &&
+           observed_.call.name != "aten::repeat_interleave.self_int";
   }
 
   void read_result(const c10::IValue& value, bool is_typed) {
     if (value.isList()) {
+      observed_.returns_list = true;
       for (const c10::IValue& item : value.toListRef()) read_result(item, is_typed);
       return;
     }

@@ -19,6 +19,8 @@ struct ObservedCall {
   struct Parameter {
     std::string name;
     bool takes_varying_number = false;  // without a change to the results' sizes or dtypes
+    bool takes_size = false;            // or a list of them
+    bool is_keyword_only = false;
   };
 
   ir::Call call;
@@ -28,6 +30,9 @@ struct ObservedCall {
   std::vector<TensorId> results;  // null for those that are no tensors
   PyRef number;                   // the result, if it is one
   PyRef literal;  // a private copy of data that the binding made outside any operator
+  bool returns_list = false;
+  bool has_sizes_from_data = false;
+  bool may_return_operand = false;  // at other sizes
   bool may_run_python = false;
   bool rarely_raises =
       false;  // on overlapping operands, a stale view, or a value that does not fit

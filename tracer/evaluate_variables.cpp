@@ -50,6 +50,20 @@ Value bound_or_raise(Tracer& t, Value value, int slot) {
             "cannot access free variable '" + name + problem + " in enclosing scope");
 }
 
+// An earlier trace may have left the variable empty.
+Value load_local(Tracer& t, int slot, bool may_be_empty) {
+  Value& local = t.frames.top().slots[slot];
+  if (local) local = t.values.adopt(local);
+  const bool is_empty = may_be_empty && local && t.values.recording().trace[local.id].op == ir::Op::kInput &&
+                        t.values.is_same_object(local, t.values.or_empty({}));
+  return bound_or_raise(t, is_empty ? Value{} : local, slot);
+}
+
+void push_variable(Tracer& t, Value value, PyObject* name) {
+  if (fj_is_code_hidden(t.frames.top().code.object) == 0) t.values.name(value, name);
+  t.frames.push(value);
+}
+
 Value make_cell(Tracer& t, Value contents) {
   const Value cell = t.values.allocate(t.values.known("types.CellType"),
                                        contents ? Arguments{contents} : Arguments{});
@@ -107,9 +121,9 @@ bool run_variable_instruction(Tracer& t, const Instruction& instruction) {
   FrameStack& stack = t.frames;
   const int index = instruction.argument;
   const auto slot = [&]() -> Value& { return stack.top().slots[index]; };
-  switch (instruction.opcode) {
-    case Opcode::kLoadLocal:
-      stack.push(bound_or_raise(t, slot(), index));
+  const auto name = [&] { return PyTuple_GET_ITEM(code_of(stack.top())->co_localsplusnames, index); };
+ switch (instruction.opcode) { case Opcode::kLoadLocal:
+      push_variable(t, load_local(t, index, instruction.flag), name());
       break;
     case Opcode::kTakeLocal:
       stack.push(std::exchange(slot(), {}));
@@ -118,7 +132,8 @@ bool run_variable_instruction(Tracer& t, const Instruction& instruction) {
       slot() = stack.pop();
       break;
     case Opcode::kDeleteLocal:
-      bound_or_raise(t, std::exchange(slot(), {}), index);
+      load_local(t, index, true);
+ slot() = {};
       break;
     case Opcode::kMakeCell:
       slot() = make_cell(t, slot());
@@ -127,7 +142,7 @@ bool run_variable_instruction(Tracer& t, const Instruction& instruction) {
       copy_free_variables(t, index);
       break;
     case Opcode::kLoadCell:
-      stack.push(bound_or_raise(t, t.heap.field(slot(), cpython::kCellContents), index));
+      push_variable(t, bound_or_raise(t, t.heap.field(slot(), cpython::kCellContents), index), name());
       break;
     case Opcode::kStoreCell:
       t.heap.set_field(slot(), cpython::kCellContents, stack.pop());
@@ -138,7 +153,7 @@ bool run_variable_instruction(Tracer& t, const Instruction& instruction) {
       break;
     case Opcode::kLoadGlobal:
       if (instruction.flag) stack.push({});
-      stack.push(load_global(t, instruction.object));
+      push_variable(t, load_global(t, instruction.object), instruction.object);
       break;
     case Opcode::kStoreGlobal:
       t.heap.insert(namespace_of(t, cpython::kFunctionGlobals),

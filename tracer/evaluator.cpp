@@ -14,10 +14,7 @@ using enum ir::Continuation;
 // The truth of the top value, popped; or nothing if a call is replacing it by a bool first.
 std::optional<bool> pop_truth(Tracer& t) {
   const Value value = t.frames.pop();
-  if (PyBool_Check(value.object)) {
-    t.values.specialize(value);
-    return value.object == Py_True;
-  }
+  if (PyBool_Check(value.object)) return t.values.branch(value);
   await_call(t, kRetry, "bool", {value});
   return std::nullopt;
 }
@@ -25,7 +22,7 @@ std::optional<bool> pop_truth(Tracer& t) {
 void run_call(Tracer& t, const Instruction& instruction) {
   Arguments arguments(t.frames.pop(instruction.argument), instruction.object);
   Value callee = t.frames.pop();
-  if (const Value method = t.frames.pop())
+  if (const Value method = t.frames.pop(); cpython::or_null(method.object) != nullptr)
     arguments = arguments.after({std::exchange(callee, method)});
   await(t, kPush, [&] { return call(t, callee, arguments); });
 }
@@ -234,8 +231,9 @@ bool run_stack_instruction(Tracer& t, const Instruction& instruction) {
           PyType_HasFeature(t.values.guard_type(stack.peek()), instruction.argument)));
       break;
     case Opcode::kJump:
-      next = instruction.target;
-      break;
+      stack.top().offset = instruction.target;
+      if (instruction.target <= instruction.position) end_loop_iteration(t, instruction.position);
+      return true;
     case Opcode::kJumpIfNone:
       if (t.values.is_same_object(stack.pop(), t.values.none()) == instruction.flag)
         next = instruction.target;

@@ -93,11 +93,13 @@ Value fold(Tracer& t, Value callee, const Arguments& arguments) {
     argument = {ir::kNoValue, copies.back().get()};
   }
   if (varies) {
+    if (const Value size = compute_with_sizes(t, callee, arguments)) return size;
     for (Value& argument : frozen.values) {
       if (argument.id == ir::kNoValue) argument = t.values.constant(argument.object);
     }
     const Value result = t.values.query(callee, frozen, Builder::Reuse::kNever);
     t.values.mark_varying(result);
+    note_integer_arithmetic(t, result, callee, frozen);
     return result;
   }
   if (const PyRef result = frozen.pass_to(callee.object)) return thaw(t, result.get());

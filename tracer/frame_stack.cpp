@@ -12,7 +12,13 @@ std::string describe(const Site& site) {
                               : cpython::source_location(site.code, site.offset);
 }
 
+void FrameStack::enter(Frame frame) {
+  activations_.push_back({place()});
+  frames_.push_back(std::move(frame));
+}
+
 Frame FrameStack::leave() {
+  activations_.pop_back();
   Frame frame = std::move(frames_.back());
   frames_.pop_back();
   return frame;
@@ -48,11 +54,19 @@ FrameSnapshot FrameStack::waiting(ir::Resume resume, Value value) const {
   return {frames_, resume, value};
 }
 
+void FrameStack::note(std::optional<uint32_t> Activation::* event) {
+  for (size_t depth = 0; depth < frames_.size(); ++depth) activations_[depth].*event = frames_[depth].offset;
+}
+
+Place FrameStack::place() const {
+  if (frames_.empty()) return 0;
+  const Frame& frame = frames_.back();
+  return mix(mix(activations_.back().callers, reinterpret_cast<uintptr_t>(frame.code.object)), frame.offset);
+}
+
 Site FrameStack::site() const {
   for (const Frame& frame : frames_ | std::views::reverse) {
-    if (fj_is_code_hidden(frame.code.object) == 0) return {frame.code.object, frame.offset};
-  }
-  return {};
+    if (fj_is_code_hidden(frame.code.object) == 0) return {frame.code.object, frame.offset, place()}; } return {.place = place()};
 }
 
 Value FrameStack::handled() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,13 +40,33 @@ struct Raised {
   bool is_reraised = false;  // and so has its current frame in its traceback already
 };
 
+// The trace ends here, and the call goes on in another.
+struct Jump {};
+
+// What the recording has seen of one frame's loops.
+struct Activation {
+  struct Loop {
+    uint32_t header = 0;
+    int64_t iterations = 0;
+    size_t operators_before = 0;  // in the trace, when its first iteration ended
+    uint32_t segments_before = 0;
+  };
+
+  Place callers = 0;
+  std::optional<uint32_t> resumed_at;       // if the frame is older than the trace
+  std::optional<uint32_t> last_branch;      // where it last went by a run-time value
+  std::optional<uint32_t> last_comparison;  // or by a run-time size
+  std::vector<Loop> loops;
+};
+
 // The frames that the tracer evaluates. They become real only for an exit.
 class FrameStack {
  public:
   [[nodiscard]] bool empty() const { return frames_.empty(); }
   [[nodiscard]] std::span<const Frame> all() const { return frames_; }
   Frame& top() { return frames_.back(); }
-  void enter(Frame frame) { frames_.push_back(std::move(frame)); }
+  Activation& activation() { return activations_.back(); }
+  void enter(Frame frame);
   Frame leave();
 
   void push(Value value) { top().slots.push_back(value); }
@@ -59,6 +80,9 @@ class FrameStack {
   [[nodiscard]] FrameSnapshot before_instruction() const;
   [[nodiscard]] FrameSnapshot waiting(ir::Resume resume, Value value = {}) const;
 
+  // Sets that field of every activation to its frame's offset.
+  void note(std::optional<uint32_t> Activation::* event);
+  [[nodiscard]] Place place() const;
   // The innermost place that is not in a stand-in.
   [[nodiscard]] Site site() const;
   // The exception that an inlined frame is handling, if any.
@@ -69,6 +93,7 @@ class FrameStack {
 
  private:
   std::vector<Frame> frames_;
+ std::vector<Activation> activations_;
   Frame top_before_instruction_;
   size_t depth_before_instruction_ = 0;
 };

@@ -208,15 +208,28 @@ Values Heap::items(Value sequence) {
   return all;
 }
 
-bool Heap::has_unsteady_size(Value list) {
-  return PyList_Check(list.object) && !contents_[list.id].items &&
-         builder_.has_varied(list, static_cast<uint64_t>(Op::kGuardSize),
-                             PyRef::check(PyLong_FromSsize_t(Py_SIZE(list.object))).get());
+size_t Heap::count_sizes(Value sequence) {
+  const bool is_known = PyList_Check(sequence.object)
+                            ? contents_[sequence.id].items.has_value()
+                            : builder_.is_constant(sequence) || tuple_sizes_.contains(sequence.id);
+  return is_known ? 1
+                  : builder_.count_values(
+                        mix(builder_.source(sequence), static_cast<uint64_t>(Op::kGuardSize)),
+                        Py_SIZE(sequence.object));
 }
 
-void Heap::prepare_query(Value list) {
-  settle_writes(list);
-  read(list, {Place::Kind::kList});
+bool Heap::has_unsteady_size(Value list) {
+  return PyList_Check(list.object) && count_sizes(list) > 1;
+}
+
+bool Heap::has_many_sizes(Value sequence) { return count_sizes(sequence) > 2; }
+
+void Heap::prepare_query(Value container) {
+  settle_writes(container);
+  if (!PyDict_Check(container.object)) return read(container, {Place::Kind::kList});
+  for (const auto& [place, writers] : written_) {
+    if (place.kind == Place::Kind::kEntry) read(container, place);
+  }
 }
 
 void Heap::append(Value list, Value item) {
@@ -240,7 +253,10 @@ void Heap::replace_items(Value list, Py_ssize_t start, Py_ssize_t stop, const Va
 
 Value Heap::length(Value container) {
   PyObject* object = container.object;
-  if (PyTuple_Check(object)) return builder_.integer(size(container));
+  if (PyTuple_Check(object)) {
+    return has_many_sizes(container) ? builder_.query(builder_.known("tuple.__len__"), {container})
+                                     : builder_.integer(size(container));
+  }
   const bool is_list = PyList_Check(object);
   const Contents& contents = contents_[container.id];
   const bool is_known = is_list ? contents.items.has_value() : contents.has_all_entries;

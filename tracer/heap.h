@@ -77,9 +77,11 @@ class Heap {
   Values items(Value sequence);
   // Whether a shared list that has not been looked at had another size in an earlier recording.
   bool has_unsteady_size(Value list);
+  // Likewise, for a list or tuple that has had more sizes than are worth a trace each.
+  bool has_many_sizes(Value sequence);
   void append(Value list, Value item);
-  // Readies such a list for a query.
-  void prepare_query(Value list);
+  // Readies a shared list or dict for a query.
+  void prepare_query(Value container);
   void replace_items(Value list, Py_ssize_t start, Py_ssize_t stop, const Values& items);
 
   // Dicts and sets likewise. A set's values are its keys. Keys that need Python code are declined.
@@ -147,6 +149,7 @@ class Heap {
   void write(Value owner, Place place);
   // Makes sure that a hoisted read would see all writes to the object.
   void settle_writes(Value container);
+  size_t count_sizes(Value sequence);
   Values& known_items(Value list);
   Key make_key(Value value);
   PyRef freeze_key(Value value);

@@ -57,6 +57,7 @@ PyRef Heap::freeze_key(Value value) {
   }
   if (type != &PyTuple_Type && !is_exactly(value.object, "torch.Size")) return {};
   for (const Value part : items(value)) {
+    if (can_vary(part.object) && builder_.has_many_values(part)) throw Decline{"its key varies"};
     if (!freeze_key(part)) throw Decline{"its key is a tuple that holds objects"};
   }
   return PyRef::borrow(value.object);

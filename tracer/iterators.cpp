@@ -61,8 +61,14 @@ Outcome model_container_next(Tracer& t, Value callee, const Arguments& a) {
                           "the iterator was not made in this trace, or has escaped"});
 }
 
+// The trace does not follow it, so a loop over it gets a trace of its body.
+Value iterator_of_varying_length(Tracer& t, Value callee, const Arguments& a) {
+  return run_residual(t, {callee, a, Reach::kNothing, "the number of items varies"});
+}
+
 Outcome model_sequence_iter(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1);
+  if (t.heap.has_many_sizes(a[0])) return iterator_of_varying_length(t, callee, a);
   return new_iterator(t, callee, a, {Step::kForward, a[0]});
 }
 
@@ -85,7 +91,10 @@ Outcome wrap_iterators(Tracer& t, Value callee, const Arguments& a, size_t first
                       a.after({callee, number(first), number(last)}));
     }
   }
-  return new_iterator(t, callee, a, {Step::kComputed, t.values.known(step), parts});
+  const Value iterator = new_iterator(t, callee, a, {Step::kComputed, t.values.known(step), parts});
+  if (std::ranges::any_of(parts, [&](Value part) { return t.values.is_varying(part); }))
+    t.values.mark_varying(iterator);
+  return iterator;
 }
 
 Outcome model_zip(Tracer& t, Value callee, const Arguments& a) {
@@ -153,6 +162,10 @@ Value new_iterator(Tracer& t, Value callee, const Arguments& arguments, Iteratio
 Outcome iterate_constant(Tracer& t, Value callee, const Arguments& arguments) {
   arguments.expect(1);
   if (!is_plain(arguments[0].object)) throw Decline{"it is called on a subclass"};
+  if (t.values.has_many_values(arguments[0]) ||
+      (PyRange_Check(arguments[0].object) && t.values.is_varying(arguments[0]))) {
+    return iterator_of_varying_length(t, callee, arguments);
+  }
   // Equal sets need not iterate alike.
   if (PyFrozenSet_Check(arguments[0].object)) t.values.guard_identity(arguments[0]);
   t.values.specialize(arguments[0]);

@@ -17,9 +17,9 @@ namespace {
 
 using Arguments = std::span<PyObject* const>;
 
-PyObject* empty_slot = nullptr;  // stands for a null among the arguments
+using cpython::empty_slot;
+using cpython::or_null;
 
-PyObject* or_null(PyObject* argument) { return argument == empty_slot ? nullptr : argument; }
 PyRef none() { return PyRef::borrow(Py_None); }
 
 // (object, offset, value)

@@ -1,12 +1,14 @@
 #include "tracer/operator_capture.h"
 
 #include <algorithm>
-#include <bit>
+
 #include <ranges>
 #include <unordered_set>
 
 #include "guards/objects.h"
 #include "guards/tensors.h"
+#include "ir/layout.h"
+#include "tracer/symbolic_calls.h"
 
 namespace framejit::tracer {
 namespace {
@@ -21,23 +23,6 @@ bool only_returns_its_operand(const ObservedCall& observed) {
   const ir::Call& call = observed.call;
   return call.writes.empty() && call.results.size() == 1 && call.results[0].alias &&
          call.results[0].alias->is_same_tensor && !observed.may_run_python && !call.is_random;
-}
-
-bool holds_number(const ir::Argument& argument, PyObject* number) {
-  if (const auto* real = std::get_if<double>(&argument.value)) {
-    return PyFloat_CheckExact(number) &&
-           std::bit_cast<uint64_t>(*real) == std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(number));
-  }
-  const auto* integer = std::get_if<int64_t>(&argument.value);
-  int overflow = 0;
-  return integer != nullptr && PyLong_CheckExact(number) &&
-         *integer == PyLong_AsLongLongAndOverflow(number, &overflow) && overflow == 0;
-}
-
-int64_t element_count(const ir::TensorType& type) {
-  int64_t count = 1;
-  for (const ir::Size& size : type.sizes) count *= size.hint();
-  return count;
 }
 
 }  // namespace
@@ -87,32 +72,6 @@ bool OperatorCapture::is_accounted_for(PyObject* result) const {
     return is_as_made && (tensors_.contains(id) || is_exactly(result, "torch.Tensor"));
   }
   return tensors_.contains(id);
-}
-
-bool OperatorCapture::pass_number(const Arguments& arguments, size_t index) {
-  if (calls_.size() != 1 || calls_[0].literal) return false;
-  ObservedCall& observed = calls_[0];
-  size_t position = index;
-  if (index >= arguments.positional()) {
-    const std::string name = utf8(items_of(arguments.keywords)[index - arguments.positional()]);
-    position = std::ranges::find(observed.parameters, name, &ObservedCall::Parameter::name) -
-               observed.parameters.begin();
-  }
-  const Value number = arguments[index];
-  if (position >= observed.parameters.size() ||
-      !observed.parameters[position].takes_varying_number ||
-      !holds_number(observed.call.arguments[position], number.object)) {
-    return false;
-  }
-  const auto known = std::ranges::find(numbers_, number);
-  const size_t operand = observed.operands.size() + (known - numbers_.begin());
-  if (known == numbers_.end()) numbers_.push_back(number);
-  observed.call.arguments[position] = {ir::Operand{static_cast<uint32_t>(operand)}};
-  observed.call.may_raise = true;  // It may not fit the dtype, or be out of range.
-  for (ir::Result& result : observed.call.results) {
-    if (result.alias && !result.alias->is_same_tensor) observed.leave_untyped(result);
-  }
-  return true;
 }
 
 bool OperatorCapture::writes_outside_part(const ObservedCall& observed) const {
@@ -168,7 +127,7 @@ Value OperatorCapture::commit(PyObject* result) {
   for (ObservedCall& observed : calls_) emit(observed);
   const Value value = define_result(result);
   if (ends_segment_) {
-    if (is_barrier) {
+    if (is_barrier || any_call(&ObservedCall::may_return_operand)) {
       for (const Value tensor : arguments_) t_.values.escape(tensor);
     }
     end_segment_at_call(t_, is_barrier ? Reach::kAnything : Reach::kNothing);
@@ -204,10 +163,13 @@ void OperatorCapture::emit(ObservedCall& observed) {
     }
     tensors_[observed.results[index]] = {id};
     is_linked_to_arguments_ = is_linked_to_arguments_ || result.alias || observed.call.is_opaque;
-    if (!result.alias || t_.part.own_memory.contains(operands[result.alias->operand].id)) {
+    if (result.alias ? t_.part.own_memory.contains(operands[result.alias->operand].id)
+                     : !observed.may_return_operand) {
       t_.part.own_memory.insert(id);
     }
-    if (result.type) t_.bytes_since_release += element_count(*result.type) * int64_t{sizeof(float)};
+    if (result.type)
+      t_.bytes_since_release +=
+          ir::element_count(result.type->sizes).hint() * int64_t{sizeof(float)};
   }
 }
 
@@ -219,8 +181,10 @@ Value OperatorCapture::define_result(PyObject* result) {
     if (tensor) return tensor;
     // Any operator that is not ATen's might hand back a tensor that the trace knows by another
     // name.
-    const bool is_new = !calls_.back().may_run_python;
-    tensor = t_.values.define_late(tensor.id, PyRef::borrow(result), is_new);
+    const ObservedCall& last = calls_.back();
+    tensor = t_.values.define_late(tensor.id, PyRef::borrow(result),
+                                   !last.may_run_python && !last.may_return_operand);
+    if (has_untyped_result(last)) t_.tensors.presume(tensor, likely_varying_dims(last, result));
     if (is_linked_to_arguments_) {
       for (const Value argument : arguments_) t_.values.add_held(tensor, argument);
     }

@@ -21,8 +21,8 @@ class OperatorCapture {
 
   // Why the operators do not account for the call and its result; empty if they do.
   std::string find_obstacle(PyObject* result) const;
-  // Makes the nth argument a run-time operand, if the operator took it as it is.
-  bool pass_number(const Arguments& arguments, size_t index);
+  // Further operands of the only call.
+  Values& numbers() { return numbers_; }
   // Emits the operators, and returns the call's result.
   Value commit(PyObject* result);
 
@@ -41,7 +41,7 @@ class OperatorCapture {
   std::vector<ObservedCall>& calls_;
   Values arguments_;
   std::unordered_map<TensorId, Value> tensors_;  // results have no object until they are returned
-  Values numbers_;                               // further operands of the only call
+  Values numbers_;
   ir::ValueId number_result_ = ir::kNoValue;
   bool ends_segment_ = false;
   bool is_linked_to_arguments_ = false;  // through `_base` or `grad_fn`

@@ -67,6 +67,11 @@ bool takes_varying_numbers(std::string_view name) {
                   " masked_fill mul ne new_full rsub sub where ");
 }
 
+bool names_dimension(std::string_view name, std::string_view parameter) {
+  return parameter.find("dim") != std::string_view::npos || parameter.starts_with("ax") ||
+         name.starts_with("move");
+}
+
 bool has_hidden_effects(std::string_view name) {
   return name.find("fake_quant") != std::string_view::npos ||
          is_among(name, " _backward record_stream requires_grad retain_grad set_data _make_dual ");

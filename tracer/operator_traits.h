@@ -18,6 +18,8 @@ bool only_indexes(std::string_view name);
 bool has_untagged_dynamic_shape(std::string_view name);
 // Besides pointwise operators: its numbers are values, never sizes or switches.
 bool takes_varying_numbers(std::string_view name);
+// Whether an int parameter picks dimensions, and so may not vary.
+bool names_dimension(std::string_view name, std::string_view parameter);
 // Changes more than its schema says, in ways that a graph cannot hold.
 bool has_hidden_effects(std::string_view name);
 

@@ -29,6 +29,8 @@ bool is_sure_to_pass(const Attempt& attempt) {
   PyObject* other = attempt.other.object;
   if (owner == &PyLong_Type || owner == &PyBool_Type) return !PyLong_Check(other);
   if (owner == &PyFloat_Type) return !PyLong_Check(other) && !PyFloat_Check(other);
+  if (is_known(as_object(owner), "torch.Size") && attempt.name == "__radd__")
+    return !PyTuple_Check(other);
   const bool is_equality = attempt.name == "__eq__" || attempt.name == "__ne__";
   return is_equality && is_listed(as_object(owner), "EQUAL_ONLY_TO_THEIR_KIND") &&
          PyObject_TypeCheck(other, owner) == 0;
@@ -79,6 +81,13 @@ Outcome model_binary(Tracer& t, Value callee, const Arguments& a) {
        is_exactly(a[1].object, "torch.Size")) &&
       !guards::is_tensor(a[1].object)) {
     if (const Value result = fold(t, callee, a)) return result;
+  }
+  const auto is_size = [](Value v) { return is_exactly(v.object, "torch.Size"); };
+  const auto is_tuple = [&](Value v) { return PyTuple_CheckExact(v.object) || is_size(v); };
+  if (is_listed(callee.object, "operator.add, operator.iadd") &&
+      std::ranges::any_of(a.values, is_size) && std::ranges::all_of(a.values, is_tuple)) {
+    for (const Value operand : a.values) t.values.guard_type(operand);
+    return stand_in(t, "standins.size_concatenation", a);
   }
   std::vector<Attempt> attempts = list_attempts(t, row, a[0], a[1]);
   // Concatenation and repetition come after every numeric method, and never answer NotImplemented.

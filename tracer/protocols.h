@@ -63,11 +63,24 @@ Outcome iterate_constant(Tracer& t, Value callee, const Arguments& arguments);
 Value new_iterator(Tracer& t, Value callee, const Arguments& arguments, Iteration iteration);
 Outcome next_item(Tracer& t, Value iterator);
 
+// size_models.cpp
+// The result of an operation on ints, one of which is a size. Nothing for any other call.
+Value compute_with_sizes(Tracer& t, Value callee, const Arguments& arguments);
+void note_integer_arithmetic(Tracer& t, Value result, Value callee, const Arguments& arguments);
+// For a question about a tensor, which gave `answer`. Nothing if no symbol bears on that.
+Value answer_with_sizes(Tracer& t, Value callee, const Arguments& arguments, PyObject* answer);
+// The arguments are those of `is_contiguous`.
+bool decide_contiguity(Tracer& t, const ir::TensorType& type, const Arguments& arguments);
+
 // tensor_calls.cpp
 Outcome call_torch(Tracer& t, Kind kind, Value callee, const Arguments& arguments);
 // Declines if using the tensor could run Python.
 void expect_no_interception(Tracer& t, Value tensor);
 Outcome get_tensor_property(Tracer& t, Value descriptor, Value tensor);
+
+inline bool is_number(Value value) {
+  return PyLong_CheckExact(value.object) || PyFloat_CheckExact(value.object);
+}
 
 inline bool is_list_or_tuple(Value value) {
   return PyList_CheckExact(value.object) || PyTuple_CheckExact(value.object) ||

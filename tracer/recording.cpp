@@ -9,9 +9,6 @@
 namespace framejit::tracer {
 namespace {
 
-constexpr size_t kLongestTrace = 1'000'000;
-constexpr int64_t kMostSteps = 2'000'000;
-constexpr uint32_t kMostSegments = 4'096;
 constexpr int64_t kBytesBetweenReleases = int64_t{8} << 20;
 
 cpython::LiveSnapshot to_live(const FrameSnapshot& snapshot) {
@@ -25,11 +22,13 @@ class Recorder {
   Tracer& tracer() { return t_; }
 
   Recorded run(const FrameSnapshot& start) && {
-    for (const Frame& frame : start.frames) t_.frames.enter(frame);
-    t_.values.open_segment(start);
-    if (start.resume == ir::Resume::kDeliver) deliver(t_, start.value);
     try {
+      begin(start);
       while (!t_.frames.empty()) run_instruction();
+    } catch (const Jump&) {
+      const FrameSnapshot rest = t_.frames.waiting(ir::Resume::kRestart);
+      finish(ir::Op::kJump, t_.values.add_snapshot(rest), {});
+      outcome_.rest = to_live(rest);
     } catch (const GiveUp& reason) {
       hand_over(reason);
     } catch (const PythonError&) {
@@ -45,15 +44,22 @@ class Recorder {
   }
 
  private:
+  void begin(const FrameSnapshot& start) {
+    for (const Frame& frame : start.frames) {
+      t_.frames.enter(frame);
+      t_.frames.activation().resumed_at = frame.offset;
+    }
+    t_.values.open_segment(start);
+    if (start.resume == ir::Resume::kDeliver) deliver(t_, start.value);
+    if (start.resume == ir::Resume::kThrow) handle(Raised{start.value});
+  }
+
   void run_instruction() {
     t_.frames.begin_instruction();
     t_.values.begin_instruction();
-    const bool has_too_many_segments =
-        t_.values.segment() > kMostSegments && !options_.split_everywhere;
-    if (++steps_ > kMostSteps || t_.values.recording().trace.size() > kLongestTrace ||
-        has_too_many_segments) {
-      throw GiveUp{"the trace is too long"};
-    }
+    if (options_.jump_after != 0 && t_.steps == options_.jump_after) throw Jump{};
+    ++t_.steps;
+    if (fullness(t_) > 1) throw GiveUp{"the trace is too long"};
     if (t_.bytes_since_release > kBytesBetweenReleases) {
       t_.bytes_since_release = 0;
       t_.values.release_dead_objects();
@@ -70,14 +76,30 @@ class Recorder {
         finalize_dropped_objects(t_);
       }
     } catch (const Raised& raised) {
-      t_.values.note_action();
-      if (unwind(t_, raised)) return finalize_dropped_objects(t_);
-      // An error from a residual call or an operator is mostly down to this one call's data.
-      const auto& instructions = t_.values.recording().trace.instructions;
-      if (std::ranges::count(instructions, ir::Op::kCallRaising, &ir::Instruction::op) == 0) {
-        finish(ir::Op::kRaise, 0, {raised.exception});
-      }
-      outcome_.rest = to_live({{}, ir::Resume::kThrow, raised.exception});
+      handle(raised);
+      if (!t_.frames.empty()) finalize_dropped_objects(t_);
+    }
+  }
+
+  void handle(const Raised& raised) {
+    t_.values.note_action();
+    if (unwind(t_, raised)) return;
+    // An error from a residual call or an operator is mostly down to this one call's data.
+    const auto& instructions = t_.values.recording().trace.instructions;
+    if (std::ranges::count(instructions, ir::Op::kCallRaising, &ir::Instruction::op) == 0) {
+      finish(ir::Op::kRaise, 0, {raised.exception});
+    }
+    outcome_.rest = to_live({{}, ir::Resume::kThrow, raised.exception});
+  }
+
+  void note_variations() {
+    Recording& recording = t_.values.recording();
+    for (const ir::Snapshot& snapshot : recording.trace.snapshots) {
+      snapshot.for_each([&](ir::ValueId id) {
+        if (id == ir::kNoValue) return;
+        const Variation variation{t_.values.was_varying(id), t_.tensors.varying_dims(id)};
+        if (variation.is_varying || variation.dims != 0) recording.variations[id] = variation;
+      });
     }
   }
 
@@ -87,7 +109,8 @@ class Recorder {
     }
     t_.values.close_segment();
     t_.values.emit(op, immediate, operands);
-    outcome_.is_complete = true;
+    note_variations();
+ outcome_.is_complete = true;
   }
 
   void hand_over(const GiveUp& reason) {
@@ -111,7 +134,7 @@ class Recorder {
   Tracer t_;
   RecordingOptions options_;
   Recorded outcome_;
-  int64_t steps_ = 0;
+  
 };
 
 }  // namespace
@@ -120,9 +143,12 @@ Recorded record_call(PyObject* callee, std::span<PyObject* const> arguments, PyO
                      const RecordingOptions& options) {
   Recorder recorder(options);
   Tracer& t = recorder.tracer();
-  const Value function = t.values.input(callee);
+  const Value function = t.values.adopt(t.values.input(callee));
   Values positional;
-  for (PyObject* argument : arguments) positional.push_back(t.values.input(argument));
+  for (PyObject* argument : arguments) {
+    positional.push_back(t.values.adopt(t.values.input(argument)));
+    t.values.mark_argument(positional.back());
+  }
   const Value named = t.heap.new_dict();
   if (keywords != nullptr) {
     const size_t first = positional.size() - items_of(keywords).size();
@@ -138,20 +164,32 @@ Recorded record_call(PyObject* callee, std::span<PyObject* const> arguments, PyO
   return std::move(recorder).run({{root}});
 }
 
-Recorded record_from(cpython::LiveSnapshot start, const RecordingOptions& options) {
+Recorded record_from(cpython::LiveSnapshot start, std::span<const Variation> variations,
+                     const RecordingOptions& options) {
   Recorder recorder(options);
-  Builder& values = recorder.tracer().values;
-  FrameSnapshot inputs =
-      start.transform([&](const PyRef& slot) { return slot ? values.input(slot.get()) : Value{}; });
-  for (Frame& frame : inputs.frames) frame.code = values.constant(frame.code.object);
+  Tracer& t = recorder.tracer();
+  auto variation = variations.begin();
+  FrameSnapshot inputs = start.transform([&](const PyRef& slot) {
+    const Value value = t.values.input(slot ? slot.get() : cpython::empty_slot, variation->is_varying);
+    t.tensors.presume(value, variation++->dims);
+    return value;
+  });
   start = {};
+  const auto adopt_if_filled = [&](Value& part) {
+    part = part.object == cpython::empty_slot ? Value{} : t.values.adopt(part);
+  };
+  adopt_if_filled(inputs.value);
+  for (Frame& frame : inputs.frames) {
+    frame.code = t.values.constant(frame.code.object);
+    for (Value* part : {&frame.function, &frame.generator, &frame.handled}) adopt_if_filled(*part);
+    if (frame.handled) t.values.is_same_object(frame.handled, t.values.none());
+    // Variables wait until they are loaded, so that dead ones need no guards.
+    for (int index = 0; index < std::ssize(frame.slots); ++index) {
+      Value& slot = frame.slots[index];
+      if (index >= code_of(frame)->co_nlocalsplus || PyCell_Check(slot.object)) slot = t.values.adopt(slot);
+    }
+  }
   return std::move(recorder).run(inputs);
-}
-
-bool can_record_from(const cpython::LiveSnapshot& start) {
-  return start.resume != ir::Resume::kThrow &&
-         std::ranges::none_of(start.frames,
-                              [](const auto& frame) { return bool{frame.generator}; });
 }
 
 }  // namespace framejit::tracer

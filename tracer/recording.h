@@ -14,32 +14,14 @@
 #include "ir/trace.h"
 #include "tracer/cpython/frames.h"
 #include "tracer/cpython/py_ref.h"
+#include "tracer/history.h"
 
 namespace framejit::tracer {
-
-// Names a value by the path that leads to it from a trace's inputs, alike in every recording.
-using Source = uint64_t;
-
-// The numbers and strings that earlier recordings at one entry took for constants.
-class ValueHistory {
- public:
-  // Notes the value, and says whether this source has ever had another.
-  bool has_varied(Source source, PyObject* value);
-  // Likewise, for more values than are worth a trace each.
-  bool has_many_values(Source source, PyObject* value);
-  void mark_varied(Source source) { seen_[source].has_varied = true; }
-
- private:
-  struct Seen {
-    std::vector<PyRef> values;  // the first few
-    bool has_varied = false;
-  };
-  std::unordered_map<Source, Seen> seen_;
-};
 
 struct Site {
   PyObject* code = nullptr;  // a constant of the trace; null outside the user's code
   uint32_t offset = 0;
+ Place place = 0;
 };
 
 std::string describe(const Site& site);
@@ -54,6 +36,12 @@ struct ResidualNote {
   std::string reason;
 };
 
+// What a trace expects to differ between runs in a value that it hands on to another trace.
+struct Variation {
+  bool is_varying = false;
+  Dims dims = 0;
+};
+
 struct Recording {
   ir::Trace trace;
   std::vector<PyObject*> constants;                      // by the trace's numbering
@@ -61,7 +49,8 @@ struct Recording {
   std::vector<Site> sites;                               // of each instruction
   std::unordered_map<ir::ValueId, Source> speculations;  // guards that a run-time value could spare
   std::map<ir::ValueId, ResidualNote> residual_notes;
-  guards::ClassNames class_names;
+  std::unordered_map<ir::ValueId, Variation> variations;
+ guards::Names names;
   std::map<int64_t, guards::ClassGuard> class_guards;  // of mutable classes, by version tag
   std::optional<Fallback> fallback;                    // why the trace ends in a hand-over
   int64_t recorded_ops = 0;
@@ -69,9 +58,16 @@ struct Recording {
 };
 
 struct RecordingOptions {
-  ValueHistory* history = nullptr;  // null keeps every value constant
-  bool split_everywhere = false;    // for tests: a segment and a guard before each instruction
+  ValueHistory& history;
+  PlaceHistory& places;
+  std::optional<bool> dynamic;
+  int earlier_recordings = 0;     // at the same entry
+  bool split_everywhere = false;  // for tests: a segment and a guard before each instruction
+  int64_t jump_after = 0;         // for tests: the number of instructions in a trace
 };
+
+// An entry with this many traces has more than a few configurations to serve.
+inline constexpr int kCrowdedEntry = 4;
 
 // How far the recorded call got. What remains of it is for CPython to run.
 struct Recorded {
@@ -85,8 +81,9 @@ struct Recorded {
 Recorded record_call(PyObject* callee, std::span<PyObject* const> arguments, PyObject* keywords,
                      const RecordingOptions& options);
 
-// Goes on where a trace left off. The inputs are the snapshot's filled slots, in its own order.
-Recorded record_from(cpython::LiveSnapshot start, const RecordingOptions& options);
-bool can_record_from(const cpython::LiveSnapshot& start);
+// Goes on where a trace left off. The inputs are all the snapshot's slots in its own order, with
+// cpython::empty_slot() for the empty ones. `variations` are in that order too.
+Recorded record_from(cpython::LiveSnapshot start, std::span<const Variation> variations,
+                     const RecordingOptions& options);
 
 }  // namespace framejit::tracer

@@ -51,7 +51,7 @@ Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result) {
   const ir::ValueId id = t.values.emit(has_raised ? ir::Op::kCallRaising : ir::Op::kCall,
                                        t.values.add_snapshot(waiting), operands);
   t.values.recording().residual_notes[id] = {label_of(residual.callee.object), residual.reason};
-  const Value value = t.values.define_call_result(id, std::move(result));
+  const Value value = t.values.define_late(id, std::move(result), false);
   resume_after_call(t, has_raised ? ir::Resume::kThrow : ir::Resume::kDeliver, value);
   const Value known = t.values.canonical(value);
   if (has_raised) throw Raised{known};
@@ -65,7 +65,7 @@ void end_segment_at_call(Tracer& t, Reach reach) {
     t.heap.release_iterators_over_shared_containers();
     t.values.forget_everything();
     t.heap.forget_shared_contents();
-    t.guarded_tensors.clear();
+    t.tensors.forget_guards();
   } else if (reach == Reach::kSettings) {
     t.values.forget_settings();
   }

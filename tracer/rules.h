@@ -57,6 +57,7 @@ void add_generator_models(Rules& rules);
 void add_iterator_models(Rules& rules);
 void add_operator_models(Rules& rules);
 void add_sequence_models(Rules& rules);
+void add_size_models(Rules& rules);
 void add_tensor_models(Rules& rules);
 
 }  // namespace framejit::tracer

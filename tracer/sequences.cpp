@@ -20,6 +20,8 @@ Range constant_range(Tracer& t, Value slice, Value sequence) {
     const Value bound = t.heap.fixed_field(slice, offset);
     if (bound.object == Py_None) {
       t.values.specialize(bound);
+    } else if (PyLong_CheckExact(bound.object) && t.values.has_many_values(bound)) {
+      throw Decline{"its slice varies"};
     } else if (constant_index(t, bound) == 0 && offset == cpython::kSliceStep) {
       throw Decline{"it raises"};
     }
@@ -49,11 +51,17 @@ Value new_like(Tracer& t, Value sequence, const Values& items) {
 Outcome model_getitem(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2);
   if (PyLong_CheckExact(a[1].object) && !t.values.is_fresh(a[0]) &&
-      (t.heap.has_unsteady_size(a[0]) || t.values.has_many_values(a[1]))) {
+      (t.heap.has_unsteady_size(a[0]) || t.values.keep_varying(a[1]))) {
     t.values.guard_type(a[1]);
     t.heap.prepare_query(a[0]);
-    return t.values.query(callee, a, Builder::Reuse::kNever);
+    const Value item = t.values.query(callee, a, Builder::Reuse::kNever);
+    if (t.values.is_varying(a[0]) || (t.values.is_varying(a[1]) && is_number(item)))
+      t.values.mark_varying(item);
+    return item;
   }
+  if (PyLong_CheckExact(a[1].object) && t.values.has_many_values(a[1]))
+    throw Decline{"its index varies"};
+  if (PySlice_Check(a[1].object) && t.heap.has_many_sizes(a[0])) throw Decline{"its length varies"};
   if (!PySlice_Check(a[1].object)) {
     if (const auto position = position_in(t, a[0], a[1])) return t.heap.item(a[0], *position);
     raise_new(t, PyExc_IndexError,
@@ -102,6 +110,7 @@ Outcome model_extend(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2);
   t.values.guard_type(a[1]);
   if (!is_list_or_tuple(a[1])) return stand_in(t, "standins.extend", a);
+  if (t.heap.has_many_sizes(a[1])) throw Decline{"the length varies"};
   for (const Value item : t.heap.items(a[1])) t.heap.append(a[0], item);
   return t.values.none();
 }
@@ -138,6 +147,7 @@ Outcome model_concatenate(Tracer& t, Value /*callee*/, const Arguments& a) {
 
 Outcome model_repeat(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2);
+  if (t.values.is_varying(a[1])) throw Decline{"its count varies"};
   const Py_ssize_t count = constant_index(t, a[1]);
   const Values once = t.heap.items(a[0]);
   if (count > kLargestSequence / std::max<Py_ssize_t>(1, std::ssize(once)))
@@ -157,16 +167,6 @@ Outcome model_search(Tracer& t, Value callee, const Arguments& a) {
   return inline_call(t, t.values.constant(function), a.after({base}));
 }
 
-// torch.Size, made from ints that may vary.
-Outcome model_size(Tracer& t, Value callee, const Arguments& a) {
-  if (a.size() == 1 && is_list_or_tuple(a[0])) {
-    t.values.guard_type(a[0]);
-    for (const Value item : t.heap.items(a[0])) constant_index(t, item);
-  }
-  if (const Value result = fold(t, callee, a)) return result;
-  throw Decline{"its arguments are not plain values"};
-}
-
 }  // namespace
 
 void add_sequence_models(Rules& rules) {
@@ -180,7 +180,6 @@ void add_sequence_models(Rules& rules) {
   rules.add("list.__add__, tuple.__add__", model_concatenate);
   rules.add("list.__mul__, list.__rmul__, tuple.__mul__, tuple.__rmul__", model_repeat);
   rules.add("tuple(vars(base)[name] for base in (list, tuple) for name in SEARCHES)", model_search);
-  rules.add("torch.Size", model_size);
 }
 
 }  // namespace framejit::tracer

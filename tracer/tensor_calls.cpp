@@ -2,20 +2,25 @@
 #include <algorithm>
 
 #include "guards/tensors.h"
+#include "ir/layout.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/operator_capture.h"
 #include "tracer/protocols.h"
+#include "tracer/symbolic_calls.h"
+#include "tracer/varying_arguments.h"
 
 namespace framejit::tracer {
 namespace {
 
 constexpr int kDeepestNesting = 16;
+constexpr size_t kManyUnknowns = 3;
 
 // The arguments of a call into torch, with everything but tensors and varying numbers guarded.
 struct TorchArguments {
   Values tensors;
   std::vector<size_t> varying;  // which of the arguments themselves
   Values nested_varying;
+  size_t nested_unknowns = 0;  // tensors and ints in lists, whose sizes no guard has yet looked at
 
   TorchArguments(Tracer& t, const Arguments& arguments) {
     for (size_t index = 0; index < arguments.size(); ++index) {
@@ -29,17 +34,16 @@ struct TorchArguments {
   }
 
  private:
-  static bool is_number(Value value) {
-    return PyLong_CheckExact(value.object) || PyFloat_CheckExact(value.object);
-  }
-
   static bool is_numpy_scalar(Value value) {
     const std::string_view name = value.type()->tp_name;
     return name == "numpy.float64" || name.starts_with("numpy.int");
   }
 
   void add(Tracer& t, Value value, int depth) {
-    if (is_number(value) && t.values.keep_varying(value)) return nested_varying.push_back(value);
+    if (is_number(value) && t.values.keep_varying(value)) {
+      nested_unknowns += t.values.is_sized(value) ? 0 : 1;
+      return nested_varying.push_back(value);
+    }
     if (is_plain(value.object)) return t.values.specialize(value);
     if (is_listed(value.object, "bool, int, float") ||
         (is_enum_member(value.object) && PyLong_Check(value.object))) {
@@ -48,30 +52,24 @@ struct TorchArguments {
     if (is_numpy_scalar(value) && !t.values.has_many_values(value))
       return t.values.specialize(value);
     t.values.guard_type(value);
-    if (guards::is_tensor(value.object)) return tensors.push_back(value);
+    if (guards::is_tensor(value.object)) {
+      nested_unknowns +=
+          depth > 0 && !t.values.is_fresh(value) && t.tensors.needs_guard(value) ? 1 : 0;
+      return tensors.push_back(value);
+    }
     if (PySlice_Check(value.object)) {
       for (const Py_ssize_t offset :
            {cpython::kSliceStart, cpython::kSliceStop, cpython::kSliceStep}) {
         add(t, t.heap.fixed_field(value, offset), depth + 1);
       }
     } else if (is_list_or_tuple(value) && depth < kDeepestNesting) {
+      if (t.heap.has_many_sizes(value)) throw Decline{"it is passed a list whose length varies"};
       for (const Value item : t.heap.items(value)) add(t, item, depth + 1);
     } else {
       throw Decline{"it is passed " + label_of(value.object)};
     }
   }
 };
-
-void guard_tensor(Tracer& t, Value tensor) {
-  const bool is_made_here = t.values.is_fresh(tensor) && !t.values.is_available(tensor);
-  if (is_made_here || t.guarded_tensors.contains(tensor.id)) return;
-  const auto description = guards::describe(guards::unwrap(tensor.object));
-  if (!description) throw Decline{"it is passed a tensor that is not plain and strided"};
-  std::vector<ir::TensorGuard>& all = t.values.recording().trace.tensor_guards;
-  all.push_back(*description);
-  t.values.guard(ir::Op::kGuardTensor, std::ssize(all) - 1, {tensor});
-  t.guarded_tensors.insert(tensor.id);
-}
 
 bool overrides_torch_functions(Tracer& t, Value tensor) {
   return !guards::is_exact_tensor(tensor.object) && guards::subclasses_intercept_calls() &&
@@ -105,6 +103,34 @@ Outcome call_override(Tracer& t, Kind kind, Value callee, const Arguments& argum
   return stand_in(t, "standins.torch_function", arguments.after({function, overriding[0]}));
 }
 
+// Why the call's operators cannot serve for other sizes and numbers; empty if they can.
+std::string generalize(Tracer& t, Value callee, const Arguments& arguments,
+                       const TorchArguments& scanned, OperatorCapture& capture,
+                       std::vector<ObservedCall>& calls) {
+  const bool is_subscript = is_listed(callee.object, "TENSOR_SUBSCRIPTS");
+  const bool has_varying = !scanned.varying.empty() || !scanned.nested_varying.empty();
+  const ir::TensorType* first_type =
+      arguments.size() > 0 ? t.tensors.symbolic_type(arguments[0]) : nullptr;
+  std::optional<Values> unmatched = Values{};
+  if (is_subscript && (has_varying || first_type != nullptr)) {
+    unmatched = pass_varying_subscript(t, arguments, calls);
+  } else if (has_varying) {
+    unmatched = pass_varying_arguments(t, arguments, calls, capture.numbers());
+  } else if (first_type != nullptr && calls.empty() &&
+             is_known(callee.object, "torch._C.TensorBase.contiguous")) {
+    decide_contiguity(t, ir::TensorType(*first_type), arguments);
+  }
+  if (!unmatched) return "its index is unusual, and sizes vary";
+  const RecordingOptions& options = t.values.options();
+  const bool is_first_guess = options.dynamic == true && options.earlier_recordings == 0;
+  for (const Value number : *unmatched) {
+    if (PyFloat_Check(number.object) && !is_first_guess) return "it is passed a float that varies";
+    if (t.values.has_many_values(number)) return "it is passed an int that has had many values";
+  }
+  for (const Value number : *unmatched) t.values.specialize(number);
+  return infer_symbolic_types(t, scanned.tensors, is_subscript, capture.numbers().size(), calls);
+}
+
 Outcome run_and_capture(Tracer& t, Kind kind, Value callee, const Arguments& arguments,
                         const TorchArguments& scanned) {
   ResidualCall residual{callee, arguments, Reach::kAnything, "it raises"};
@@ -125,61 +151,42 @@ Outcome run_and_capture(Tracer& t, Kind kind, Value callee, const Arguments& arg
     residual.reason = capture.find_obstacle(result.get());
     if (observer->count() == 0 && kind != Kind::kTensorIdentity)
       residual.reason = "it reaches no operator";
-    Values unmatched = scanned.nested_varying;
-    for (const size_t index : scanned.varying) {
-      if (residual.reason.empty() && !capture.pass_number(arguments, index)) {
-        unmatched.push_back(arguments[index]);
-      }
-    }
-    // An int here is mostly a size or an index, whose every value needs its own kernels anyway.
-    if (residual.reason.empty() &&
-        std::ranges::any_of(unmatched, [](Value number) { return PyFloat_Check(number.object); })) {
-      residual.reason = "it is passed a float that varies";
-    }
-    const auto has_many_values = [&](Value number) { return t.values.has_many_values(number); };
-    if (residual.reason.empty() && std::ranges::count_if(unmatched, has_many_values) > 0) {
-      residual.reason = "it is passed an int that has had many values";
-    }
-    if (residual.reason.empty()) {
-      for (const Value number : unmatched) t.values.specialize(number);
-      return capture.commit(result.get());
-    }
+    if (residual.reason.empty())
+      residual.reason = generalize(t, callee, arguments, scanned, capture, observer->calls());
+    if (residual.reason.empty()) return capture.commit(result.get());
   }
   t.values.recording().missed_ops += observer->count();
   return record_residual(t, residual, std::move(result));
 }
 
-// The dimension that the first varying int of a basic index selects in, and its place in the index.
-std::optional<std::pair<Py_ssize_t, Py_ssize_t>> find_varying_index(Tracer& t,
-                                                                    const Values& index) {
-  const auto is_basic = [](Value part) {
-    return PyLong_CheckExact(part.object) || PySlice_Check(part.object);
-  };
-  const bool counts_from_end = !index.empty() && index[0].object == Py_Ellipsis;
-  if (!std::all_of(index.begin() + (counts_from_end ? 1 : 0), index.end(), is_basic))
-    return std::nullopt;
-  for (Py_ssize_t place = 0; place < std::ssize(index); ++place) {
-    if (!PyLong_CheckExact(index[place].object) || !t.values.keep_varying(index[place])) continue;
-    for (const Value part : index) t.values.guard_type(part);
-    return std::pair{counts_from_end ? place - std::ssize(index) : place, place};
+// Among the guards, as it only reads. Copying from another device would let other threads run.
+Outcome model_tolist(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(1);
+  expect_no_interception(t, a[0]);
+  if (t.values.segment_has_operators()) t.values.flush();
+  t.tensors.guard(a[0]);
+  if (observed_type(a[0]).device.kind != ir::DeviceKind::kCpu) {
+    return run_residual(t, {callee, a, Reach::kNothing, "it waits for a device"});
   }
-  return std::nullopt;
+  const Value items = t.values.query(callee, a, Builder::Reuse::kNever);
+  t.values.mark_varying(items);
+  return items;
 }
 
-// `x[i]` and `x[i] = y` become a `select`, which takes `i` at run time.
-Outcome model_subscript(Tracer& t, Value callee, const Arguments& a) {
-  if (a.size() > 1 && guards::is_exact_tensor(a[0].object)) {
-    const Values index =
-        t.values.guard_type(a[1]) == &PyTuple_Type ? t.heap.items(a[1]) : Values{a[1]};
-    if (const auto found = find_varying_index(t, index)) {
-      Values rest = index;
-      rest.erase(rest.begin() + found->second);
-      return stand_in(t, "standins.subscript_by_select",
-                      a.after({callee, t.values.integer(found->first), index[found->second],
-                               t.heap.new_tuple(rest)}));
-    }
+// `int(x)` and `float(x)` are `x.item()` converted, unless they raise or warn.
+Outcome model_conversion(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(1);
+  const ir::TensorType type = observed_type(a[0]);
+  if (!guards::is_exact_tensor(a[0].object) || type.requires_grad || !ir::is_known(type.dtype) ||
+      ir::element_count(type.sizes) != 1) {
+    return call_torch(t, Kind::kTensorOperation, callee, a);
   }
-  return call_torch(t, Kind::kTensorOperation, callee, a);
+  expect_no_interception(t, a[0]);
+  t.tensors.guard(a[0]);
+  const bool is_int = is_known(callee.object, "torch._C.TensorBase.__int__");
+  return stand_in(
+      t, "standins.converted_item",
+      {t.values.known(is_int ? "int" : "float"), t.values.known("torch._C.TensorBase.item"), a[0]});
 }
 
 Outcome model_has_torch_function(Tracer& t, Value callee, const Arguments& a) {
@@ -233,7 +240,12 @@ Outcome call_torch(Tracer& t, Kind kind, Value callee, const Arguments& argument
       return run_residual(t, {callee, arguments, Reach::kNothing, "its data varies"});
     }
   }
-  for (const Value tensor : scanned.tensors) guard_tensor(t, tensor);
+  // Each of them may be 0, 1 or more, and each combination would need a trace.
+  if (scanned.nested_unknowns >= kManyUnknowns &&
+      t.values.options().places.is_unsteady(t.frames.place())) {
+    throw Decline{"it is passed many sizes that vary independently"};
+  }
+  for (const Value tensor : scanned.tensors) t.tensors.guard(tensor);
   for (const size_t index : scanned.varying) {
     if (kind == Kind::kTensorMetadata || !t.values.is_available(arguments[index])) {
       t.values.specialize(arguments[index]);
@@ -241,7 +253,10 @@ Outcome call_torch(Tracer& t, Kind kind, Value callee, const Arguments& argument
   }
   if (kind != Kind::kTensorMetadata) return run_and_capture(t, kind, callee, arguments, scanned);
   for (const Value number : scanned.nested_varying) t.values.specialize(number);
-  if (const PyRef answer = arguments.pass_to(callee.object)) return thaw(t, answer.get());
+  if (const PyRef answer = arguments.pass_to(callee.object)) {
+    const Value symbolic = answer_with_sizes(t, callee, arguments, answer.get());
+    return symbolic ? symbolic : thaw(t, answer.get());
+  }
   PyErr_Clear();
   return run_residual(t, {callee, arguments, Reach::kNothing, "it raises"});
 }
@@ -268,7 +283,8 @@ Outcome get_tensor_property(Tracer& t, Value descriptor, Value tensor) {
 }
 
 void add_tensor_models(Rules& rules) {
-  rules.add("torch._C.TensorBase.__getitem__, torch._C.TensorBase.__setitem__", model_subscript);
+  rules.add("torch._C.TensorBase.tolist", model_tolist);
+  rules.add("torch._C.TensorBase.__int__, torch._C.TensorBase.__float__", model_conversion);
   rules.add("HAS_TORCH_FUNCTION", model_has_torch_function);
   rules.add("torch._C._set_grad_enabled", model_set_grad_enabled);
 }

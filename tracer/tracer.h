@@ -7,6 +7,7 @@
 #include "tracer/builder.h"
 #include "tracer/frame_stack.h"
 #include "tracer/heap.h"
+#include "tracer/tensor_types.h"
 
 namespace framejit::tracer {
 
@@ -33,15 +34,16 @@ struct GraphPart {
 
 // The state of one recording. The files beside this one model Python on top of it.
 struct Tracer {
-  explicit Tracer(const RecordingOptions& options) : values(frames, options), heap(values) {}
+  explicit Tracer(const RecordingOptions& options) : values(frames, options), heap(values), tensors(values) {}
 
   FrameStack frames;
   Builder values;
   Heap heap;
-  GraphPart part;
-  std::unordered_set<ir::ValueId> guarded_tensors;
+  TensorTypes tensors;
+ GraphPart part;
   int64_t bytes_since_release = 0;
-  int call_depth = 0;
+  int64_t steps = 0;
+ int call_depth = 0;
   Values finalizable;  // objects whose death runs code
 };
 
@@ -71,6 +73,11 @@ Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result);
 // Ends the segment, forgetting what the call could change, and then starts the next one.
 void end_segment_at_call(Tracer& t, Reach reach);
 void resume_after_call(Tracer& t, ir::Resume resume, Value value);
+
+// Call once the top frame has gone back to a loop's header. Throws Jump unless the loop is unrolled.
+void end_loop_iteration(Tracer& t, uint32_t back_edge);
+// How much of the limits on one trace it has used up, as a fraction.
+double fullness(Tracer& t);
 
 // Call after an instruction. A file or generator that it dropped is closed now, as in CPython.
 void finalize_dropped_objects(Tracer& t);

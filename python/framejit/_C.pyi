@@ -8,6 +8,7 @@ class Options(TypedDict):
     fuse: bool
     fullgraph: bool
     dynamic: bool | None
+    reduce_overhead: bool
 
 @type_check_only
 class TraceDescription(TypedDict):
@@ -15,6 +16,7 @@ class TraceDescription(TypedDict):
     origin: str
     replays: int
     guards: list[str]
+    shape_guards: list[str]
     exits: list[tuple[str, str, int]]  # where, reason, count
     residual_calls: list[tuple[str, str, str]]  # where, callee, reason
     graphs: list[str]
@@ -35,7 +37,13 @@ class Compiled:
     """Calls `fn` through the trace cache. Binds as a function does."""
 
     def __new__(
-        cls, fn: Callable[..., Any], *, fuse: bool, fullgraph: bool, dynamic: bool | None
+        cls,
+        fn: Callable[..., Any],
+        *,
+        fuse: bool,
+        fullgraph: bool,
+        dynamic: bool | None,
+        reduce_overhead: bool,
     ) -> Compiled: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type | None = None, /) -> Callable[..., Any]: ...
@@ -61,12 +69,15 @@ def reset() -> None:
     """Drop all traces and zero the counters."""
 
 def describe(compiled: Compiled, /) -> Description: ...
-def set_test_mode(*, strict: bool = False, forced_exits: bool = False, split: bool = False) -> None:
+def set_test_mode(
+    *, strict: bool = False, forced_exits: bool = False, split: bool = False, jump_after: int = 0
+) -> None:
     """Applies to traces recorded afterwards.
 
     `strict` makes a fault in the compiler raise instead of warn. `forced_exits` compiles the
     countdown of `force_exit` into each guard. `split` starts a segment, with a guard and a
-    snapshot of its own, before every bytecode instruction.
+    snapshot of its own, before every bytecode instruction. `jump_after` ends each trace after that
+    many instructions, so that a call runs as a chain of traces.
     """
 
 def force_exit(n: int, /) -> None:

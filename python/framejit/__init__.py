@@ -5,5 +5,6 @@ import torch as _torch  # noqa: F401  (loads the libraries that the extension li
 from framejit._api import compile, disable
 from framejit._C import TraceError, reset, stats
 from framejit._explain import explain
+from framejit._marks import mark_dynamic
 
-__all__ = ["TraceError", "compile", "disable", "explain", "reset", "stats"]
+__all__ = ["TraceError", "compile", "disable", "explain", "mark_dynamic", "reset", "stats"]

@@ -14,6 +14,7 @@ from framejit._module import ModuleWrapper, call_of
 _BACKENDS = (None, "eager")
 # torch.compile's names. On the CPU they all give the same code.
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+_CUDA_GRAPH_MODES = ("reduce-overhead", "max-autotune")
 
 
 @overload
@@ -72,7 +73,11 @@ def compile(
         raise ValueError(f"unknown options {options!r}; valid values: None, {{}}")
 
     wrap = functools.partial(
-        wrap_compiled, fuse=backend is None, fullgraph=fullgraph, dynamic=dynamic
+        wrap_compiled,
+        fuse=backend is None,
+        fullgraph=fullgraph,
+        dynamic=dynamic,
+        reduce_overhead=mode in _CUDA_GRAPH_MODES,
     )
 
     def decorate(target: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,9 +14,18 @@ type Wrap = Callable[[Callable[..., Any]], Wrapper]
 
 
 def wrap_compiled(
-    target: Callable[..., Any], *, fuse: bool, fullgraph: bool, dynamic: bool | None
+    target: Callable[..., Any],
+    *,
+    fuse: bool,
+    fullgraph: bool,
+    dynamic: bool | None,
+    reduce_overhead: bool = False,
 ) -> Wrapper:
-    return _named(_C.Compiled(target, fuse=fuse, fullgraph=fullgraph, dynamic=dynamic))
+    return _named(
+        _C.Compiled(
+            target, fuse=fuse, fullgraph=fullgraph, dynamic=dynamic, reduce_overhead=reduce_overhead
+        )
+    )
 
 
 def wrap_disabled(target: Callable[..., Any]) -> Wrapper:

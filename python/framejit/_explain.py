@@ -57,6 +57,7 @@ def _report_lines(compiled: _C.Compiled) -> Iterator[str]:
 
 def _trace_lines(trace: _C.TraceDescription) -> Iterator[str]:
     yield from _section(_counted(len(trace["guards"]), "guard"), _summarised(trace["guards"]))
+    yield from _section("Shape guards", trace["shape_guards"])
     yield from _section("Exits", _events(trace["exits"]))
     calls = Counter(trace["residual_calls"]).items()
     yield from _section(

@@ -31,6 +31,7 @@ import torch
 
 from framejit._C import Compiled, Disabled
 from framejit._C import _natives as natives
+from framejit._marks import marked_dims
 from framejit._standins import standins
 
 
@@ -171,6 +172,35 @@ OPERATORS = {
     function: tuple(name and sys.intern(name) for name in row) for function, row in _operators()
 }
 
+INTEGER_OPERATIONS = {
+    **{
+        getattr(operator, prefix + name): name
+        for name in _words("add sub mul floordiv mod pow lshift rshift")
+        for prefix in ("", "i")
+    },
+    **{getattr(operator, name): name for name in _words("lt le gt ge eq ne neg pos abs truth")},
+    **{abs: "abs", min: "min", max: "max", bool: "truth"},
+    **dict.fromkeys([int, operator.index, round, math.floor, math.ceil], "pos"),
+}
+SIZE_QUESTIONS = {
+    **{
+        getattr(_TensorBase, name): name
+        for name in _words("__len__ is_contiguous is_same_size numel size stride")
+    },
+    **dict.fromkeys([_functions.numel, _TensorBase.nelement], "numel"),
+    _functions.is_same_size: "is_same_size",
+    _TensorBase.shape.__get__: "size",
+    _TensorBase.nbytes.__get__: "nbytes",
+}
+MEMORY_FORMATS = {  # numbered as c10::MemoryFormat
+    None: 0,
+    torch.contiguous_format: 0,
+    torch.preserve_format: 1,
+    torch.channels_last: 2,
+    torch.channels_last_3d: 3,
+}
+TENSOR_SUBSCRIPTS = _members(_TensorBase, "__getitem__ __setitem__")
+
 _STAND_INS = {
     object.__ne__: standins.object_ne,
     operator.not_: standins.negate,
@@ -218,7 +248,7 @@ def _bindings() -> Iterator[Any]:
 
 # Later rows override earlier ones.
 _KINDS: list[tuple[Kind, Iterable[Any]]] = [
-    (Kind.TENSOR_OPERATION, _bindings()),
+    (Kind.TENSOR_OPERATION, [*_bindings(), *TENSOR_SUBSCRIPTS]),
     (Kind.TENSOR_OPERATION, _members(_TensorBase, "T mT H mH real imag")),
     (Kind.TENSOR_IDENTITY, [*_members(_TensorBase, "contiguous to"), _functions.as_tensor]),
     (Kind.TENSOR_LITERAL, [_functions.tensor, _TensorBase.new_tensor]),
@@ -235,8 +265,8 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
         ),
     ),
     (Kind.QUERY, _members(_TensorBase, "data grad")),
-    (Kind.HARMLESS, _members(_TensorBase, "data_ptr numpy storage_offset tolist untyped_storage")),
-    (Kind.OPAQUE, [_functions.range, standins.call_in_cpython, standins.import_from_in_cpython]),
+    (Kind.HARMLESS, _members(_TensorBase, "data_ptr numpy storage_offset untyped_storage")),
+    (Kind.OPAQUE, [_functions.range, standins.import_from_in_cpython]),
     (Kind.OPAQUE, [torch.Tensor.__repr__, torch.Tensor.__format__, torch.Tensor.backward]),
     (Kind.OPAQUE, [torch.autograd.backward, torch.autograd.grad, logging.Logger._log]),
     (Kind.OPAQUE, (f for f in vars(random.Random).values() if isinstance(f, types.FunctionType))),
@@ -250,7 +280,7 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
         Kind.PURE,
         [torch.device, torch.iinfo, *_members(torch, "can_cast promote_types")],
     ),
-    (Kind.PURE, _own([torch.Size], "__add__ __radd__ __getitem__ __mul__ __rmul__ numel")),
+    (Kind.PURE, _own([torch.Size], "__add__ __radd__ __mul__ __rmul__")),
     (Kind.PURE, _own([list, tuple], "__lt__ __le__ __gt__ __ge__")),
     (Kind.PURE, _members(set, "copy difference intersection isdisjoint issubset issuperset union")),
     (Kind.PURE, [slice.indices, _C._log_api_usage_once]),
@@ -263,9 +293,9 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
                 "_accelerator_getAccelerator _cuda_getDeviceCount _cuda_isCurrentStreamCapturing"
                 " _get_cudnn_enabled _get_deterministic_algorithms _get_mkldnn_enabled"
                 " _get_privateuse1_backend_name _is_autocast_available _get_tracing_state"
-                " get_autocast_dtype is_autocast_cache_enabled"
+                " _peek_should_skip_torch_function get_autocast_dtype is_autocast_cache_enabled"
             )
-            if hasattr(_C, name)  # CPU-only builds lack some.
+            if hasattr(_C, name)  # CPU-only and older builds lack some.
         ),
     ),
     (

@@ -49,7 +49,7 @@ constexpr auto kDirect = [] {
   table[COPY] = kCopy;
   table[SWAP] = kSwap;
   table[END_SEND] = kEndSend;
-  table[LOAD_FAST] = table[LOAD_FAST_CHECK] = table[LOAD_CLOSURE] = kLoadLocal;
+  table[LOAD_FAST] = table[LOAD_CLOSURE] = kLoadLocal;
   table[LOAD_FAST_AND_CLEAR] = kTakeLocal;
   table[STORE_FAST] = kStoreLocal;
   table[DELETE_FAST] = kDeleteLocal;
@@ -119,6 +119,7 @@ Instruction translate(PyCodeObject* code, int opcode, int argument, uint32_t nex
   // clang-format off
   switch (opcode) {
     case POP_TOP: return {kPop, 1};
+    case LOAD_FAST_CHECK: return {kLoadLocal, argument, true};
     case END_FOR: return {kPop, 2};
     case LOAD_CONST: return {kLoadConstant, 0, false, constant()};
     case RETURN_CONST: return {kReturnConstant, 0, false, constant()};

@@ -18,7 +18,7 @@ enum class Opcode : uint8_t {
   kSwap,
   kEndSend,
   kLoadConstant,
-  kLoadLocal,
+  kLoadLocal,  // `flag`: it may be empty
   kTakeLocal,  // leaves the slot empty, and may push an empty one
   kStoreLocal,
   kDeleteLocal,

@@ -28,7 +28,7 @@ void rebuild(PyThreadState* thread, LiveFrame& state, const Instruction& instruc
     if (frame == nullptr) Py_FatalError("no memory to resume a Python frame");
   }
   fj_reset_slots(frame, 0);
-  for (PyRef& slot : state.slots) fj_push_slot(frame, slot.release());
+  for (PyRef& slot : state.slots) fj_push_slot(frame, slot.get() == empty_slot ? nullptr : slot.release());
   if (state.handled) Py_XSETREF(handled_exception(thread), state.handled.release());
   fj_set_executing(frame, static_cast<int>(instruction.position));
   fj_link_frame(thread, frame);
@@ -57,6 +57,12 @@ bool deliver(FjFrame* frame, const LiveFrame& state, const Instruction& instruct
 }
 
 }  // namespace
+
+bool run_pending_work(PyObject* empty_function) {
+  // Nothing exported does it, but entering any function does.
+  return fj_has_pending_work(PyThreadState_Get()) == 0 ||
+         PyRef::steal(PyObject_CallNoArgs(empty_function));
+}
 
 PyRef resume(LiveSnapshot snapshot) {
   PyThreadState* thread = PyThreadState_Get();
@@ -104,7 +110,7 @@ void ShadowStack::push(PyObject* function, PyObject* code, uint32_t position) {
 }
 
 void ShadowStack::set_local(int index, PyObject* value) {
-  fj_set_slot(innermost_, index, Py_XNewRef(value));
+  fj_set_slot(innermost_, index, Py_XNewRef(or_null(value)));
 }
 
 void ShadowStack::set_handled(PyObject* exception) {

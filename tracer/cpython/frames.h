@@ -11,6 +11,14 @@ namespace framejit::cpython {
 
 using LiveSnapshot = ir::BasicSnapshot<PyRef>;
 
+// Stands for a null where only objects can go. Frames that are given it get a null.
+inline PyObject* empty_slot = nullptr;
+inline PyObject* or_null(PyObject* slot) { return slot == empty_slot ? nullptr : slot; }
+
+// Does what the interpreter does between iterations: handles signals, and lets other threads run.
+// False, with Python's error set, if a handler raises.
+bool run_pending_work(PyObject* empty_function);
+
 // Rebuilds the frames and lets CPython finish them. Returns the outermost one's result, or null.
 PyRef resume(LiveSnapshot snapshot);
 

@@ -8,6 +8,7 @@
 #include <internal/pycore_code.h>
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
+#include <internal/pycore_interp.h>
 #include <internal/pycore_object.h>
 
 // Nothing exported grows the data stack. CPython frees its chunks with the arena allocator.
@@ -172,6 +173,10 @@ void fj_finish_generator(PyObject* generator) {
 }
 
 // CPython skips frames that have not reached their first traceable instruction.
+int fj_has_pending_work(PyThreadState* thread) {
+ return _Py_atomic_load_relaxed(&thread->interp->ceval.eval_breaker);
+}
+
 void fj_hide_code(PyObject* code) {
   ((PyCodeObject*)code)->_co_firsttraceable = (int)Py_SIZE(code);
 }

@@ -40,6 +40,9 @@ void fj_enter_generator(PyThreadState* thread, PyObject* generator);
 int fj_is_generator_finished(PyObject* generator);
 void fj_finish_generator(PyObject* generator);
 
+// Whether a signal, another thread or the collector is waiting for its turn.
+int fj_has_pending_work(PyThreadState* thread);
+
 // Keeps a function's frames out of tracebacks and stack walks.
 void fj_hide_code(PyObject* code);
 int fj_is_code_hidden(PyObject* code);

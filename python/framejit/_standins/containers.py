@@ -3,9 +3,16 @@
 from collections import OrderedDict
 from typing import Any
 
+from torch import Size
+
 from framejit._standins.primitives import MISSING, is_subtype, keys_of
 
 # Lists and tuples
+
+
+def is_or_equals(a: Any, b: Any) -> Any:
+    # Whether two ints are one object is chance, and a guard on it would keep failing.
+    return (type(a) is not int and a is b) or a == b
 
 
 def new_tuple(cls: Any, iterable: Any) -> Any:
@@ -52,7 +59,7 @@ def list_remove(self: Any, item: Any, /) -> None:
 
 def _position(base: Any, self: Any, item: Any) -> int | None:
     for position, member in enumerate(base.__iter__(self)):
-        if member is item or member == item:
+        if is_or_equals(member, item):
             return position
     return None
 
@@ -71,7 +78,7 @@ def sequence_index(base: Any, self: Any, item: Any) -> int:
 
 
 def sequence_count(base: Any, self: Any, item: Any) -> int:
-    return len([None for member in base.__iter__(self) if member is item or member == item])
+    return len([None for member in base.__iter__(self) if is_or_equals(member, item)])
 
 
 def sequence_eq(base: Any, self: Any, other: Any) -> Any:
@@ -81,7 +88,7 @@ def sequence_eq(base: Any, self: Any, other: Any) -> Any:
     if base is list and not same_length:
         return False
     for mine, theirs in zip(base.__iter__(self), base.__iter__(other), strict=False):
-        if not (mine is theirs or mine == theirs):
+        if not is_or_equals(mine, theirs):
             return False
     return same_length
 
@@ -89,6 +96,28 @@ def sequence_eq(base: Any, self: Any, other: Any) -> Any:
 def sequence_ne(base: Any, self: Any, other: Any) -> Any:
     equal = sequence_eq(base, self, other)
     return equal if equal is NotImplemented else not equal
+
+
+# torch.Size, whose items may vary
+
+
+def size_item(self: Any, index: Any, /) -> Any:
+    part = tuple.__getitem__(self, index)
+    return Size(part) if type(index) is slice else part
+
+
+def size_concatenation(left: Any, right: Any) -> Any:
+    return Size((*left, *right))
+
+
+def size_product(self: Any, /) -> Any:
+    return product(self)
+
+
+def product(iterable: Any, /, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
 
 
 # Dicts and sets
@@ -161,7 +190,7 @@ def dict_eq(self: Any, other: Any, /) -> Any:
         return False
     for key in keys_of(self):
         mine, theirs = dict.get(self, key), dict.get(other, key, MISSING)
-        if theirs is MISSING or not (mine is theirs or mine == theirs):
+        if theirs is MISSING or not is_or_equals(mine, theirs):
             return False
     return True
 

@@ -14,6 +14,10 @@ def get_iterator(obj: Any) -> Any:
     return iterator
 
 
+def do_nothing() -> None:
+    """Entering it lets the interpreter handle signals and switch threads."""
+
+
 def next_or_default(iterator: Any, default: Any) -> Any:
     try:
         return next(iterator)

@@ -3,6 +3,7 @@
 from operator import index
 from typing import Any
 
+from framejit._standins.containers import is_or_equals
 from framejit._standins.primitives import bind_special, is_subtype
 
 # Calls
@@ -55,20 +56,8 @@ def torch_function(function: Any, overriding: Any, /, *args: Any, **kwargs: Any)
     return result
 
 
-def subscript_by_select(
-    method: Any, dim: int, position: int, rest: Any, tensor: Any, whole: Any, *value: Any
-) -> Any:
-    """`rest` is the index `whole` without the `position` that it takes in `dim`."""
-    sizes = tensor.shape
-    indexed = len([part for part in rest if part is not Ellipsis])
-    if indexed >= len(sizes) or not -sizes[dim] <= position < sizes[dim]:
-        return call_in_cpython(method, tensor, whole, *value)  # for its error
-    selected = tensor.select(dim, position)
-    return method(selected, rest, *value) if value or indexed else selected
-
-
-def call_in_cpython(function: Any, *args: Any) -> Any:
-    return function(*args)
+def converted_item(convert: Any, item: Any, tensor: Any) -> Any:
+    return convert(item(tensor))
 
 
 # Attributes and classes
@@ -172,7 +161,7 @@ def contains(container: Any, item: Any) -> bool:
 
 def contains_by_iteration(container: Any, item: Any) -> bool:
     for member in container:
-        if member is item or member == item:
+        if is_or_equals(member, item):
             return True
     return False
 

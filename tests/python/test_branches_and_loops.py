@@ -1,0 +1,301 @@
+"""Branches on data and loops of any length stay compiled, in a bounded number of traces."""
+
+import os
+import random
+import signal
+import threading
+
+import pytest
+import torch
+from torch import nn
+
+import framejit
+from catalog import CASES, SCENARIOS
+from differential import Twins, assert_case_matches_eager, assert_same, stats_since
+from framejit import _C
+
+BRANCHES = 20
+
+
+def function_of(lines, prologue="pass"):
+    scope = {}
+    body = "\n    ".join([prologue, *lines, "return y"])
+    exec(f"def branches(x, y):\n    {body}", scope)
+    return scope["branches"]
+
+
+def branch_lines(test):
+    return [
+        line
+        for i in range(BRANCHES)
+        # Each arm binds a variable of its own, so that the frames differ between paths.
+        for line in (f"if {test.format(i)}: up{i} = y = y * 1.1 + {i}", f"else: y = y.sin() - {i}")
+    ]
+
+
+def branches_in_a_loop(x, y):
+    for i in range(BRANCHES):
+        y = y * 1.1 + i if x[i] > 0 else y.sin() - i
+    return y
+
+
+BRANCHING = {
+    "tensors": function_of(branch_lines("x[{}] > 0")),
+    "items": function_of(branch_lines("x[{}].item() > 0")),
+    "listed": function_of(branch_lines("values[{}] > 0"), "values = x.tolist()"),
+    "loop": branches_in_a_loop,
+}
+
+
+def assert_settles(fast, fn, make_arguments, calls, most_traces):
+    """After `calls` calls, more of them record nothing and stay out of CPython."""
+    torch.manual_seed(0)
+    random.seed(0)
+    for count in (calls, 30):
+        before = framejit.stats()
+        for _ in range(count):
+            arguments = make_arguments()
+            assert_same(fast(*arguments), fn(*arguments), rtol=1e-4, atol=1e-4)
+    change = stats_since(before)
+    assert change["recordings"] == 0
+    # Each call enters a trace, and so does each exit.
+    assert change["replays"] >= 30 + change["side_exits"]
+    assert framejit.stats()["fallbacks"] == 0
+    assert framejit.stats()["recordings"] <= most_traces
+
+
+@pytest.mark.parametrize("name", BRANCHING)
+def test_independent_branches_need_traces_in_proportion(name):
+    fast = framejit.compile(BRANCHING[name])
+    arguments = lambda: (torch.randn(BRANCHES), torch.randn(4).double())  # noqa: E731
+    assert_settles(fast, BRANCHING[name], arguments, 200, 60)
+
+
+def test_branches_on_python_flags_do_not_multiply():
+    fn = function_of(branch_lines("x[{}]"))
+    arguments = lambda: ([random.random() < 0.5 for _ in range(BRANCHES)], torch.randn(4).double())  # noqa: E731
+    assert_settles(framejit.compile(fn), fn, arguments, 200, 60)
+
+
+class Experts(nn.Module):
+    def __init__(self, style):
+        super().__init__()
+        self.style = style
+        self.gate = nn.Linear(8, 8)
+        self.experts = nn.ModuleList(
+            nn.Sequential(nn.Linear(8, 16), nn.SiLU(), nn.Linear(16, 8)) for _ in range(8)
+        )
+
+    def forward(self, x):
+        weight, choice = self.gate(x).softmax(-1).max(-1)
+        return getattr(self, self.style)(x, weight[:, None], choice)
+
+    def masked(self, x, weight, choice):
+        out = torch.zeros_like(x)
+        for number, expert in enumerate(self.experts):
+            mask = choice == number
+            if mask.any():
+                out[mask] = expert(x[mask]) * weight[mask]
+        return out
+
+    def indexed(self, x, weight, choice):
+        out = torch.zeros_like(x)
+        for number in range(len(self.experts)):
+            (rows,) = torch.where(choice == number)
+            if rows.numel() == 0:
+                continue
+            out.index_add_(0, rows, self.experts[number](x[rows]) * weight[rows])
+        return out
+
+    def grouped(self, x, weight, choice):
+        order = choice.argsort(stable=True)
+        groups = x[order].split(choice.bincount(minlength=8).tolist())
+        outputs = [expert(group) for expert, group in zip(self.experts, groups) if len(group)]
+        return torch.cat(outputs)[order.argsort()] * weight
+
+
+@pytest.mark.parametrize("style", ["masked", "indexed", "grouped"])
+@torch.no_grad()
+def test_a_mixture_of_experts_settles(style):
+    torch.manual_seed(1)
+    model = nn.Sequential(Experts(style), Experts(style))
+    arguments = lambda: (torch.randn(random.randint(6, 20), 8) * 3,)  # noqa: E731
+    assert_settles(framejit.compile(model), model, arguments, 200, 60)
+
+
+def converge(x, rate):
+    steps = 0
+    while x.abs().max() > 1e-3:
+        x = x * rate
+        steps += 1
+    return x, steps
+
+
+def test_a_convergence_loop_gets_a_trace_of_its_body():
+    fast = framejit.compile(converge)
+    rates = iter([1e-3 ** (1 / steps) for steps in (10_000, 1, 2, 3, 50) * 2] + [0.9] * 30)
+    arguments = lambda: (torch.full((4,), 0.999).double(), torch.tensor(next(rates)).double())  # noqa: E731
+    assert_settles(fast, converge, arguments, 10, 8)
+    assert any(trace["origin"].startswith("loop") for trace in _C.describe(fast)["traces"])
+
+
+def counted(x, n):
+    for i in range(n):
+        x = x * 0.5 + i
+    return x
+
+
+def counted_down(x, n):
+    while n > 0:
+        x, n = x * 0.5 + n, n - 1
+    return x
+
+
+def nested(x, n):
+    for i in range(n):
+        for j in range(i):
+            if j == 3:
+                break
+            x = x * 0.5 + j
+        else:
+            x = -x
+    return x
+
+
+def over_a_list(x, n):
+    return sum((x * weight for weight in [*range(n)]), x)
+
+
+def through_a_generator(x, n):
+    def halves(x):
+        while x.sum() > 1:
+            x = x / 2
+            yield x
+
+    return [part + 1 for part in halves(x.abs() * 2**n)]
+
+
+def with_a_handler(x, n):
+    for i in range(n):
+        try:
+            x = x + 6 // (i % 3)
+        except ZeroDivisionError:
+            x = x * 0.5
+    return x
+
+
+@pytest.mark.parametrize(
+    "fn", [counted, counted_down, nested, over_a_list, through_a_generator, with_a_handler]
+)
+def test_a_loop_whose_count_varies_settles(fn):
+    counts = iter([*range(24), *range(24), *random.Random(0).choices(range(40), k=200)])
+    assert_settles(framejit.compile(fn), fn, lambda: (torch.randn(4), next(counts)), 100, 24)
+
+
+def test_a_list_of_varying_length_is_not_unrolled():
+    def total(tensors):
+        result = tensors[0]
+        for tensor in tensors:
+            result = result + tensor * 2
+        return result, torch.stack(tensors).sum(0), len(tensors)
+
+    arguments = lambda: ([torch.randn(3) for _ in range(random.randint(1, 60))],)  # noqa: E731
+    assert_settles(framejit.compile(total), total, arguments, 100, 16)
+
+
+def test_a_very_long_loop_is_not_unrolled():
+    def long_loop(x):
+        for _ in range(20_000):
+            x = x * 0.999 + 1
+        return x
+
+    fast = framejit.compile(long_loop, fullgraph=True)
+    assert_same(fast(torch.zeros(4)), long_loop(torch.zeros(4)))
+    assert framejit.stats()["recorded_ops"] < 20
+    assert framejit.stats()["replays"] > 19_000
+
+
+def test_a_short_constant_loop_is_one_graph():
+    framejit.compile(counted)(torch.zeros(4), 50)
+    assert framejit.stats()["recordings"] == framejit.stats()["graphs"] == 1
+
+
+def test_a_long_loop_without_tensor_work_is_left_to_cpython():
+    def triangle(n):
+        total = 0
+        for i in range(n):
+            total += i
+        return total
+
+    fast = framejit.compile(triangle)
+    for n in (3, 4, 100_000):
+        assert fast(n) == n * (n - 1) // 2
+    assert framejit.stats()["replays"] < 20_000
+    assert "does no tensor work" in framejit.explain(fast)
+
+
+def test_a_variable_that_a_loop_may_not_bind():
+    def last_positive(x, n):
+        for i in range(n):
+            if x[i] > 0:
+                found = x[i]
+        return found * 2
+
+    fast = framejit.compile(last_positive)
+    for signs in ([1, -1], [-1, 1, -1], [-1, -1], [-1, -1, -1, 1], [-1] * 3) * 4:
+        x = torch.tensor(signs)
+        if 1 in signs:
+            assert fast(x, len(signs)) == 2
+        else:
+            with pytest.raises(UnboundLocalError, match="found"):
+                fast(x, len(signs))
+
+
+def spin(x, flags):
+    try:
+        while x.sum() >= 0 and not flags:
+            x = x + 1
+    finally:
+        flags.append("left")
+    return x
+
+
+def test_other_threads_run_during_a_loop():
+    flags = []
+    threading.Timer(0.3, flags.append, ["stop"]).start()
+    framejit.compile(spin)(torch.zeros(2), flags)
+    assert flags == ["stop", "left"]
+    assert framejit.stats()["replays"] > 0
+
+
+def test_an_interrupt_reaches_a_loops_handlers():
+    flags = []
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        framejit.compile(spin)(torch.zeros(2), flags)
+    assert flags == ["left"]
+    assert framejit.stats()["replays"] > 0
+
+
+def cut_into_short_traces(request, name):
+    """Every kind of frame and object then gets handed from one trace to the next."""
+    seed = f"{request.config.getoption('guard_seed')} {name}"
+    _C.set_test_mode(strict=True, jump_after=random.Random(seed).randint(5, 40))
+
+
+@pytest.mark.filterwarnings("ignore:framejit.*keeps changing")
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_program_as_a_chain_of_traces(name, request):
+    cut_into_short_traces(request, name)
+    twins = Twins(SCENARIOS[name])
+    for turn in (0, 0, 1, 2, 3, 0):
+        twins.step(turn)
+    assert framejit.stats()["replays"] > 0
+
+
+@pytest.mark.filterwarnings("ignore:framejit.*keeps changing")
+@pytest.mark.parametrize("name", CASES)
+def test_case_as_a_chain_of_traces(name, request):
+    cut_into_short_traces(request, name)
+    assert_case_matches_eager(CASES[name])
+    assert framejit.stats()["recordings"] > 0

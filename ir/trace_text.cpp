@@ -182,7 +182,9 @@ class Parser {
       case Immediate::kTensorGuard: {
         const TensorType type = parse_tensor_type(lexer_);
         lexer_.expect("keys");
-        return append(trace_.tensor_guards, {type, parse_bits()});
+        const SymbolId first_new_symbol = trace_.symbol_count;
+        for_each_size(type, [&](const Size& size) { count_symbols(size); });
+        return append(trace_.tensor_guards, {type, parse_bits(), first_new_symbol});
       }
       case Immediate::kThreadState:
         return append(trace_.thread_states, {parse_bits(), parse_bits(), parse_bits()});
@@ -190,11 +192,21 @@ class Parser {
         return append(trace_.operations, parse_operation(instruction.operands));
       case Immediate::kSnapshot:
         return append(trace_.snapshots, parse_snapshot());
-      case Immediate::kSize:
+      case Immediate::kSize: {
+        const Size size = parse_size(lexer_);
+        count_symbols(size);
+        return append(trace_.sizes, size);
+      }
       case Immediate::kCondition:
-        return 0;
+        return append(trace_.conditions, parse_condition(lexer_));
     }
     return 0;
+  }
+
+  void count_symbols(const Size& size) {
+    for_each_symbol(size, [&](const Symbol& symbol) {
+      trace_.symbol_count = std::max(trace_.symbol_count, symbol.id + 1);
+    });
   }
 
   Operation parse_operation(std::vector<ValueId>& operands) {

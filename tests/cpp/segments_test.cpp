@@ -76,5 +76,19 @@ TEST_F(Segments, OnlyWhatOutlivesTheGuardsIsOwned) {
               ElementsAre(plan.registers[7], plan.registers[14], plan.registers[16]));
 }
 
+TEST(SegmentFacts, AGraphIsToldTheEarlierConditionsOnItsOwnSymbols) {
+  const ir::Trace trace = ir::parse_trace(R"(%0 = input 0
+segment restart _ {%0 %0 _ _ @0 push |}
+%2 = operator (%0: f32[s0]) aten::relu(%0) -> (f32[s0])
+guard_condition s0 <= 100
+guard_condition s0 <= s1
+segment restart _ {%0 %0 _ _ @2 push |}
+guard_condition s0 <= 50
+return %0
+)");
+  EXPECT_THAT(schedule(trace).segments.at(0).parts.at(0).graph.facts,
+              ElementsAre(trace.conditions[0]));
+}
+
 }  // namespace
 }  // namespace framejit::partition

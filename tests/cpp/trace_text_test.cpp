@@ -42,6 +42,21 @@ return %8
   EXPECT_EQ(print(trace), text);
 }
 
+TEST(TraceText, KnowsWhichGuardBringsEachSymbolIn) {
+  const std::string text = kStart + R"(guard_tensor f32[s0, 4] keys 1 %0
+bind_size -s1 %0
+guard_tensor f32[s0, s2] keys 1 %0
+guard_condition s0 == s1
+%1 = box_size 2*s0 + 1
+jump restart _ {%0 %0 _ _ @0 push | %1}
+)";
+  const Trace trace = parse_trace(text);
+  verify(trace);
+  EXPECT_EQ(print(trace), text);
+  EXPECT_EQ(trace.symbol_count, 3U);
+  EXPECT_EQ(trace.tensor_guards.at(1).first_new_symbol, 2U);
+}
+
 TEST(TraceText, SaysWhereTheTextIsWrong) {
   const auto fails_with = [](const char* message) {
     return ThrowsMessage<ParseError>(HasSubstr(message));

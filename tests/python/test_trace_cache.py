@@ -19,7 +19,8 @@ def test_traces_per_entry_are_bounded():
             x = torch.randn([1] * rank)
             assert_same(fast(x), x * 2 + rank)
 
-    call_with_ranks(sorted([*range(48)] * 2))
+    with pytest.warns(RuntimeWarning, match="`x` at .* keeps changing"):
+        call_with_ranks(sorted([*range(48)] * 2))
     traces = _C.describe(fast)["traces"]
     assert sum(trace["origin"] == "entry" for trace in traces) == TRACES_PER_ENTRY
 
@@ -27,6 +28,57 @@ def test_traces_per_entry_are_bounded():
     call_with_ranks(range(48))
     change = stats_since(before)
     assert (change["recordings"], change["replays"]) == (0, TRACES_PER_ENTRY)
+
+
+class Settings:
+    kind = None
+
+
+def by_kind(x, settings):
+    return x * 2 if isinstance(x, settings.kind) else x + 1
+
+
+def test_past_the_bound_one_warning_names_the_value_and_traces_are_rarely_tried():
+    fast, x, settings = framejit.compile(by_kind), torch.ones(2), Settings()
+    with pytest.warns(RuntimeWarning) as warned:
+        for _ in range(2000):
+            settings.kind = type("Kind", (), {})
+            assert_same(fast(x, settings), x + 1)
+    (warning,) = warned
+    line = by_kind.__code__.co_firstlineno + 1
+    assert f"`settings.kind` at {__file__}:{line} keeps changing" in str(warning.message)
+    assert "`settings.kind`" in framejit.explain(fast)
+    assert framejit.stats()["recordings"] == TRACES_PER_ENTRY
+    traces = _C.describe(fast)["traces"]
+    assert max(sum(count for _, _, count in trace["exits"]) for trace in traces) < 80
+
+
+def test_a_full_entry_wakes_up_when_its_traces_fit_again():
+    fast = framejit.compile(lambda x: x * 2, dynamic=False)
+    with pytest.warns(RuntimeWarning, match="keeps changing"):
+        for size in range(1, 100):
+            fast(torch.ones(size))
+    for _ in range(1000):
+        fast(torch.ones(3))
+    assert framejit.stats()["replays"] > 400
+
+
+def test_a_scheduled_learning_rate_and_a_step_count_record_three_times_at_most():
+    def update(weight, gradient, rate, step, log):
+        weight.sub_(gradient / (1 - 0.9**step), alpha=rate)
+        if step % 100 == 0:
+            log.append(step)
+        return weight * rate
+
+    fast = framejit.compile(update)
+    weights, logs = [torch.zeros(4), torch.zeros(4)], [[], []]
+    for step in range(1, 1001):
+        arguments = torch.randn(4), 0.1 * 0.999**step, step
+        got, want = (f(w, *arguments, log) for f, w, log in zip((fast, update), weights, logs))
+        assert_same(got, want)
+    assert logs[0] == logs[1]
+    assert framejit.stats()["recordings"] <= 3
+    assert framejit.stats()["replays"] >= 997
 
 
 def test_the_bound_is_not_shared_between_modules():

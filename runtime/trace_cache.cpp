@@ -20,9 +20,6 @@ constexpr int kTracesPerCallable = 512;
 constexpr int64_t kHotExit = 2;
 // CPython runs a loop without tensor work faster than we do, but cannot hand the call back.
 constexpr int64_t kMostIdleJumps = 10'000;
-// A full entry whose traces mostly refuse is only tried now and then.
-constexpr int kMostSurplusMisses = 32;
-constexpr uint32_t kCallsBetweenTries = 512;
 
 std::set<TraceCache*>& all_caches() {
   static auto& caches = *new std::set<TraceCache*>();  // Callables may outlive static objects.
@@ -49,10 +46,6 @@ bool report_fault(const std::string& fault, bool must_raise) {
   if (!must_raise) return PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 1) == 0;
   PyErr_SetString(trace_error, message.c_str());
   return false;
-}
-
-bool is_worth_trying(Entry& entry) {
-  return entry.surplus_misses < kMostSurplusMisses || ++entry.skipped % kCallsBetweenTries == 0;
 }
 
 // Whether the failed guard took for a constant what has now been seen to vary.
@@ -120,7 +113,7 @@ TraceCache::Progress TraceCache::run_first_match(Entry& entry, PyObject* first,
     }
     ++counters.replays;
     ++trace->replays;
-    if (entry.surplus_misses > 0) --entry.surplus_misses;
+    entry.backoff.note_hit();
     if (index > 0 && index < entry.traces.size())
       std::swap(entry.traces[index - 1], entry.traces[index]);
     return {std::move(trace), std::move(result)};
@@ -130,7 +123,7 @@ TraceCache::Progress TraceCache::run_first_match(Entry& entry, PyObject* first,
 
 PyRef TraceCache::call(PyObject* callee, std::span<PyObject* const> arguments, PyObject* keywords) {
   ++counters.calls;
-  if (cpython::is_being_debugged(PyThreadState_Get()) || !is_worth_trying(table_->root))
+  if (cpython::is_being_debugged(PyThreadState_Get()) || !table_->root.backoff.should_try())
     return call_in_cpython(callee, arguments, keywords);
   const std::shared_ptr<TraceTable> table = table_;
   Progress progress =
@@ -162,7 +155,7 @@ PyRef TraceCache::follow(TraceTable& table, Progress progress) {
   while (progress.result.stop != nullptr && may_go_on(progress, idle_jumps)) {
     const StopSite& stop = *progress.result.stop;
     Entry& entry = table.target(*progress.trace, progress.result);
-    if (!is_worth_trying(entry)) break;
+    if (!entry.backoff.should_try()) break;
     Progress next = run_first_match(entry, nullptr, progress.result.slots.all(),
                                     [](const CompiledTrace&) { return true; });
     if (next.trace) {
@@ -224,7 +217,7 @@ bool TraceCache::may_record(TraceTable& table, Entry& entry, const tracer::Site&
     }
     return true;
   }
-  entry.surplus_misses = std::min(entry.surplus_misses + 1, kMostSurplusMisses);
+  entry.backoff.note_miss();
   if (entry.limit_note.first.empty()) {
     entry.limit_note = {tracer::describe(site),
                         is_entry_full ? describe_changing_value(entry) +

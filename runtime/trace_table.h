@@ -1,11 +1,13 @@
 // The traces of one compiled callable, by where they start.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/program.h"
@@ -29,15 +31,40 @@ struct CompiledTrace {
   int64_t replays = 0;
 };
 
+// Keeps calls from paying for the guards of traces that mostly refuse them.
+class Backoff {
+ public:
+  bool should_try() { return std::exchange(calls_to_skip_, std::max(calls_to_skip_ - 1, 0)) == 0; }
+
+  void note_hit() {
+    surplus_misses_ = std::max(surplus_misses_ - 1, 0);
+    pause_ /= 2;
+  }
+
+  void note_miss() {
+    if (surplus_misses_ < kPatience) {
+      ++surplus_misses_;
+    } else {
+      calls_to_skip_ = pause_ = std::min((2 * pause_) + 1, kLongestPause);
+    }
+  }
+
+ private:
+  static constexpr int kPatience = 32;
+  static constexpr int kLongestPause = 1'000;
+
+  int surplus_misses_ = 0;  // recent misses less hits
+  int pause_ = 0;
+  int calls_to_skip_ = 0;
+};
+
 // A place where traces start: the compiled call, or an instruction with the calls that lead to it.
 struct Entry {
   std::vector<std::shared_ptr<CompiledTrace>> traces;
   tracer::ValueHistory history;
   int recordings = 0;
   int64_t misses = 0;
-  // Once it may record no more: its recent misses less its hits, and the calls that did not look.
-  int surplus_misses = 0;
-  uint32_t skipped = 0;
+  Backoff backoff;                                 // once it may record no more
   std::pair<std::string, std::string> limit_note;  // where, and why
 };
 

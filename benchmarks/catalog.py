@@ -6,11 +6,11 @@ from collections.abc import Callable
 import torch
 
 from benchmarks.steps import Device, Jit, Step
-from benchmarks.workloads import kernels, models, overhead, training
+from benchmarks.workloads import dynamic, kernels, models, overhead, training
 
 WORKLOADS: dict[str, Callable[[Jit, Device], Step]] = {
     f"{group.__name__.rpartition('.')[2]}.{name.removeprefix('workload_')}": workload
-    for group in (kernels, models, overhead, training)
+    for group in (kernels, models, overhead, training, dynamic)
     for name, workload in vars(group).items()
     if name.startswith("workload_")
 }

@@ -45,12 +45,12 @@ def workload_mixture_of_experts(jit: Jit, device: Device) -> Step:
 def workload_convergence_loop(jit: Jit, device: Device) -> Step:
     """Relaxes towards a fixed point, in 1 to 10,000 steps."""
 
-    def relax(x: Tensor, target: Tensor, rate: Tensor) -> tuple[Tensor, int]:
+    def relax(x: Tensor, target: Tensor, rate: Tensor) -> tuple[Tensor, ...]:
         steps = 0
         while (x - target).abs().max() > 1e-3:
             x = x + rate * (target - x)
             steps += 1
-        return x, steps
+        return x, torch.tensor(steps)
 
     def problem(steps: int) -> tuple[Tensor, ...]:
         target = torch.randn(64, device=device, dtype=torch.float64)

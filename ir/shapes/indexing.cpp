@@ -108,7 +108,6 @@ Shape take(ShapeCall& call) {
 Shape take_along_dim(ShapeCall& call) {
   const Shape& sizes = call.tensor(0).sizes;
   const Shape& index = call.tensor(1).sizes;
-  if (!call.has(2)) return {element_count(index)};
   return broadcast(call, with_size(sizes, call.dim(2, sizes.size()), 1), index);
 }
 

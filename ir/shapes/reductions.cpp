@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/layout.h"
 #include "ir/shapes/rules.h"
 
 namespace framejit::ir::shapes {
@@ -28,10 +29,14 @@ SizesRule reduced(size_t dims, size_t keepdim) {
   };
 }
 
-// Eager warns if no degrees of freedom are left. With a correction of at most 1, that is so only
-// where the reduced sizes are constant.
 Shape variance(ShapeCall& call) {
-  cover_only_if(!call.has(2) || call.real(2) <= 1);
+  const Shape& sizes = call.tensor(0).sizes;
+  // Eager warns if no degrees of freedom are left.
+  if (call.has(2) && call.real(2) > 1) {
+    cover_only_if(call.real(2) < INT32_MAX);
+    const Size kept = element_count(reduced(1, 3)(call));
+    call.require(element_count(sizes) > kept * static_cast<int64_t>(call.real(2)));
+  }
   return reduced(1, 3)(call);
 }
 

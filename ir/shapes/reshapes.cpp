@@ -39,7 +39,7 @@ Shape strides_of_empty_view(Decisions& decisions, const TensorType& base, const 
 // Each run of dimensions that lie end to end in memory is shared out among the new ones.
 std::optional<Shape> strides_of_view(Decisions& decisions, const TensorType& base,
                                      const Shape& sizes) {
-  if (element_count(base.sizes) == 0) return strides_of_empty_view(decisions, base, sizes);
+  if (is_empty(base.sizes)) return strides_of_empty_view(decisions, base, sizes);
   if (has_default_strides(base)) return contiguous_strides(sizes);
   Shape strides(sizes.size());
   size_t unassigned = sizes.size();

@@ -17,10 +17,20 @@ void add_as_observed(ShapeCall& call, const Shape& settled, const Tensors& sourc
   call.add_new(settled, strides_as_observed(call, settled, call.observed().type->strides, sources));
 }
 
+// Operators reshape inside, and an empty tensor then keeps its strides only if its sizes stay.
+void exclude_empty_views(const ShapeCall& call, const Shape& sizes) {
+  if (!is_empty(sizes)) return;
+  for (const TensorType* operand : call.operands()) {
+    cover_only_if(operand == nullptr || !is_empty(operand->sizes) || has_default_strides(*operand));
+  }
+}
+
 }  // namespace
 
 void add_dense(ShapeCall& call, const Shape& sizes) {
-  if (!add_if_operand(call, sizes)) add_as_observed(call, call.settle(sizes), {});
+  if (add_if_operand(call, sizes)) return;
+  exclude_empty_views(call, sizes);
+  add_as_observed(call, call.settle(sizes), {});
 }
 
 void add_elementwise(ShapeCall& call, const Shape& sizes, const Tensors& operands) {
@@ -31,6 +41,7 @@ void add_elementwise(ShapeCall& call, const Shape& sizes, const Tensors& operand
 
 void add_laid_out(ShapeCall& call, const Shape& sizes, const Tensors& operands) {
   if (add_if_operand(call, sizes)) return;
+  exclude_empty_views(call, sizes);
   pin_layout(call, operands);
   add_as_observed(call, call.settle(sizes), operands);
 }

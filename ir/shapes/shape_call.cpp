@@ -211,9 +211,12 @@ void ShapeCall::pin_unread(const Argument& argument) {
 std::vector<Result> ShapeCall::finish() {
   cover_only_if(!needs_results());
   for (const Argument& argument : call_.arguments) pin_unread(argument);
-  // Eager refuses to write to an expanded tensor.
+  // Whether eager lets an expanded tensor be written can depend on its size.
   for (const uint32_t written : call_.writes) {
-    for (const Size& stride : operands_[written]->strides) decide(equal(stride, 0));
+    const TensorType& type = *operands_[written];
+    for (size_t dim = 0; dim < type.sizes.size(); ++dim) {
+      if (type.sizes[dim].hint() > 1) require(!equal(type.strides[dim], 0));
+    }
   }
   return std::move(results_);
 }

@@ -65,6 +65,7 @@ class ShapeCall : public Decisions {
   const TensorType& tensor(size_t position);  // a number has no dimensions
   Tensors tensors(size_t position);           // of a list; null for None
   Tensors all_tensors();                      // outside lists
+  [[nodiscard]] std::span<const TensorType* const> operands() const { return operands_; }
   // For an argument on which neither the results' geometry nor eager's checks depend.
   void ignore(size_t position);
 

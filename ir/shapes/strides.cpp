@@ -10,7 +10,6 @@ namespace framejit::ir::shapes {
 namespace {
 
 bool is_long(const Size& size) { return size.hint() > 1; }
-bool is_empty(const Shape& sizes) { return std::ranges::find(sizes, 0) != sizes.end(); }
 
 // From the innermost out.
 std::vector<size_t> dims_in_format(size_t rank, MemoryFormat format) {
@@ -93,6 +92,8 @@ void pin_whether_strides_agree(Decisions& decisions, const Tensors& operands) {
 }
 
 }  // namespace
+
+bool is_empty(const Shape& sizes) { return std::ranges::count(sizes, 0, &Size::hint) > 0; }
 
 bool has_default_strides(const TensorType& type) {
   return type.strides == contiguous_strides(type.sizes);

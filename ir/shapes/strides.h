@@ -8,6 +8,7 @@ namespace framejit::ir::shapes {
 // Numbered as c10::MemoryFormat.
 enum class MemoryFormat : int8_t { kContiguous, kPreserve, kChannelsLast, kChannelsLast3d };
 
+bool is_empty(const Shape& sizes);
 // Whether the strides are those of a new row-major tensor, at sizes of 1 too.
 bool has_default_strides(const TensorType& type);
 bool decide_contiguous(Decisions& decisions, const TensorType& type, MemoryFormat format);

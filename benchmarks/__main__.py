@@ -9,7 +9,13 @@ from pathlib import Path
 import torch
 
 from benchmarks.bandwidth import copy_gb_per_s
-from benchmarks.catalog import COMPILERS, FRAMEJIT_MODES, TORCH_COMPILE_MODES, WORKLOADS
+from benchmarks.catalog import (
+    ALL_OF_FRAMEJIT,
+    COMPILERS,
+    FRAMEJIT_MODES,
+    TORCH_COMPILE_MODES,
+    WORKLOADS,
+)
 from benchmarks.figures import Results, geomeans, with_figures
 from benchmarks.machine import describe_machine
 from benchmarks.report import report
@@ -28,7 +34,7 @@ def main() -> int:
         "--compilers",
         nargs="+",
         choices=COMPILERS,
-        help="eager always runs; by default inductor and framejit, and on a GPU all",
+        help="eager always runs; by default inductor and framejit, and on a GPU both modes of each",
     )
     parser.add_argument(
         "--bandwidth",
@@ -44,6 +50,9 @@ def main() -> int:
     names = [name for name in WORKLOADS if any(part in name for part in args.k or [""])]
     if not names:
         parser.error(f"-k matches none of: {', '.join(WORKLOADS)}")
+    has_only_kernels = all(name.startswith("kernels.") for name in names)
+    if "framejit-dynamic" in (args.compilers or ()) and not has_only_kernels:
+        parser.error("framejit-dynamic runs only the group `kernels`: add -k kernels")
     device = torch.device(args.device)
     on_gpu = device.type == "cuda"
     if on_gpu and not torch.cuda.is_available():
@@ -66,7 +75,7 @@ def main() -> int:
                 args.json.write_text(json.dumps(everything, indent=1) + "\n")
     finally:  # an interrupted run still reports what it finished
         print(report(setup, results))
-    ours = [rows[c] for rows in results.values() for c in ("eager", *FRAMEJIT_MODES) if c in rows]
+    ours = [rows[c] for rows in results.values() for c in ("eager", *ALL_OF_FRAMEJIT) if c in rows]
     return 0 if all(row["verdict"] == "ok" for row in ours) else 1
 
 

@@ -22,13 +22,21 @@ def _framejit(mode: str | None = None) -> Jit:
     return functools.partial(framejit.compile, mode=mode)
 
 
+def _framejit_dynamic() -> Jit:
+    from benchmarks.dynamic import recorded_at_other_sizes
+
+    return recorded_at_other_sizes
+
+
 # Each gives a `jit`. Importing a compiler is part of its cold time, so it happens in the call.
 COMPILERS: dict[str, Callable[[], Jit]] = {
     "eager": lambda: lambda fn: fn,
     "framejit": _framejit,
+    "framejit-dynamic": _framejit_dynamic,
     "framejit-reduce-overhead": lambda: _framejit("reduce-overhead"),
     "inductor": lambda: torch.compile,
     "reduce-overhead": lambda: functools.partial(torch.compile, mode="reduce-overhead"),
 }
 FRAMEJIT_MODES = ("framejit", "framejit-reduce-overhead")
+ALL_OF_FRAMEJIT = (*FRAMEJIT_MODES, "framejit-dynamic")
 TORCH_COMPILE_MODES = ("inductor", "reduce-overhead")

@@ -5,7 +5,7 @@ from statistics import geometric_mean, median
 from benchmarks.catalog import TORCH_COMPILE_MODES
 from benchmarks.timing import Row
 
-RATIOS = ("over_eager", "over_inductor", "over_best_mode", "cold_to_inductor")
+RATIOS = ("over_eager", "over_inductor", "over_best_mode", "cold_to_inductor", "to_static")
 
 type Results = dict[str, dict[str, Row]]  # by workload or group, then by compiler
 
@@ -14,7 +14,7 @@ def with_figures(rows: dict[str, Row], copy_gb_per_s: float | None) -> dict[str,
     """Adds its figures to each row of one workload that is correct."""
     good = {compiler: row for compiler, row in rows.items() if row["verdict"] == "ok"}
     return rows | {
-        compiler: row | _ratios(row, good) | _bandwidth(row, copy_gb_per_s)
+        compiler: row | _ratios(compiler, good) | _bandwidth(row, copy_gb_per_s)
         for compiler, row in good.items()
     }
 
@@ -38,8 +38,9 @@ def _mean_of(rows: list[Row]) -> Row:
     return {"correct": len(columns["over_eager"]), "workloads": len(rows), **means}
 
 
-def _ratios(row: Row, peers: dict[str, Row]) -> Row:
+def _ratios(name: str, peers: dict[str, Row]) -> Row:
     """Pairing the rounds cancels the machine's drift."""
+    row = peers[name]
     over = {
         compiler: median(a / b for a, b in zip(peer["rounds_s"], row["rounds_s"]))
         for compiler, peer in peers.items()
@@ -50,6 +51,8 @@ def _ratios(row: Row, peers: dict[str, Row]) -> Row:
         ratios["cold_to_inductor"] = row["cold_s"] / peers["inductor"]["cold_s"]
     if modes := over.keys() & TORCH_COMPILE_MODES:
         ratios["over_best_mode"] = min(over[mode] for mode in modes)
+    if name == "framejit-dynamic" and "framejit" in over:
+        ratios["to_static"] = 1 / over["framejit"]
     return ratios
 
 

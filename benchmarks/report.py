@@ -18,6 +18,7 @@ _RATIOS = {
     "over_inductor": "speed-up over inductor",
     "over_best_mode": "speed-up over torch.compile's best mode",
     "cold_to_inductor": "cold time / inductor's",
+    "to_static": "step time / static twin's",
 }
 _BANDWIDTH = {"streamed_mb": "MB moved", "gb_per_s": "GB/s", "percent_of_copy": "% of copy"}
 
@@ -28,6 +29,8 @@ def report(setup: dict[str, Any], results: Results) -> str:
         del costs["device_mb"]
     if not any("reduce-overhead" in rows for rows in results.values()):
         del ratios["over_best_mode"]
+    if not any("framejit-dynamic" in rows for rows in results.values()):
+        del ratios["to_static"]
     tables = (
         _table(["set-up", ""], [[*item] for item in setup.items()]),
         _rows_with("verdict", "workload", results, costs | ratios | {"verdict": "verdict"}),

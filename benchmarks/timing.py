@@ -13,7 +13,7 @@ import numpy
 import torch
 from torch.utils._pytree import tree_leaves
 
-from benchmarks.catalog import COMPILERS, FRAMEJIT_MODES, WORKLOADS
+from benchmarks.catalog import ALL_OF_FRAMEJIT, COMPILERS, WORKLOADS
 from benchmarks.results import save_result
 
 type Row = dict[str, Any]  # what is known about one workload under one compiler
@@ -65,7 +65,9 @@ def phases(name: str, compiler: str, folder: Path, settings: Settings) -> Iterat
         _assert_inductor_is_vectorised()
     yield {"cold_s": sum(laps)}
 
-    stats: Callable[[], Row] = sys.modules["framejit"].stats if compiler in FRAMEJIT_MODES else dict
+    stats: Callable[[], Row] = (
+        sys.modules["framejit"].stats if compiler in ALL_OF_FRAMEJIT else dict
+    )
     before, steps, count, rounds = stats(), 0, period, []
     for _ in range(1 + settings.rounds):  # the first only finds out how many steps fill a round
         run(1)  # wake the threads and refill the caches

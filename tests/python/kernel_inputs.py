@@ -52,6 +52,25 @@ def copy_of(args):
     return [copy(arg) for arg in args]
 
 
+def resized(arg, resize):
+    """The tensor with `resize` applied to each size above 1. It repeats its values, and keeps the
+    order of its dimensions in memory and their gaps."""
+    if not isinstance(arg, torch.Tensor) or arg.numel() < 2:
+        return copy_of([arg])[0]
+    sizes = [size if size == 1 else resize(size) for size in arg.shape]
+    strides, values = list(arg.stride()), arg
+    old_reach = new_reach = 0
+    for dim in sorted(range(arg.dim()), key=lambda dim: (arg.stride(dim), arg.size(dim))):
+        if arg.stride(dim) == 0:
+            values = values.narrow(dim, 0, 1)
+            continue
+        strides[dim] = new_reach + max(arg.stride(dim) - old_reach, 0)
+        old_reach, new_reach = arg.stride(dim) * arg.size(dim), strides[dim] * sizes[dim]
+        values = values.index_select(dim, torch.arange(sizes[dim]) % arg.size(dim))
+    memory = torch.empty_strided(values.shape, strides, dtype=arg.dtype).copy_(values)
+    return memory.as_strided(sizes, strides)
+
+
 def assert_same_tensors(got, want, **tolerance):
     torch.testing.assert_close(got, want, equal_nan=True, check_stride=True, **tolerance)
 
@@ -59,6 +78,6 @@ def assert_same_tensors(got, want, **tolerance):
 def eager_accepts(fn, *args):
     try:
         fn(*copy_of(args))
-    except (RuntimeError, TypeError):
+    except (RuntimeError, TypeError, IndexError):
         return False
     return True

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdlib>
 #include <numeric>
+#include <tuple>
 
 #include "ir/layout.h"
 
@@ -28,6 +29,7 @@ int64_t distinct_count(const View& view) {
 // Dense strides in the order of `model`, so that loops over both run through memory together.
 Shape strides_like(const Shape& sizes, const View& model) {
   std::vector<size_t> moving;
+  moving.reserve(sizes.size());
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     if (model.strides[dim] != 0 && sizes[dim] != 1) moving.push_back(dim);
   }
@@ -46,11 +48,32 @@ Shape strides_like(const Shape& sizes, const View& model) {
   return strides;
 }
 
+// The strides that broadcast `source` to these sizes.
+Shape expanded_strides(const Expr& source, const Shape& sizes) {
+  require(sizes.size() >= source.rank());
+  Shape strides(sizes.size());
+  const size_t added = sizes.size() - source.rank();
+  for (size_t dim = 0; dim < source.rank(); ++dim) {
+    if (source.size(dim) == 1) continue;
+    require(source.premises().rely_on_equal(source.size(dim), sizes[added + dim]));
+    strides[added + dim] = source.stride(dim);
+  }
+  return strides;
+}
+
 Expr pointwise(Primitive primitive, DType dtype, std::initializer_list<Expr> operands) {
   Shape sizes;
-  for (const Expr& operand : operands) sizes = broadcast_sizes(sizes, operand.sizes());
+  for (const Expr& operand : operands) {
+    if (operand.rank() > 0 && operand.sizes() != sizes)
+      sizes = broadcast_sizes(sizes, operand.sizes());
+  }
   PrimitiveNode node{.primitive = primitive, .dtype = dtype, .sizes = sizes};
-  for (const Expr& operand : operands) node.operands.push_back(operand.expand(sizes).view());
+  node.operands.reserve(operands.size());
+  for (const Expr& operand : operands) {
+    node.operands.push_back({.node = operand.view().node,
+                             .strides = expanded_strides(operand, sizes),
+                             .offset = operand.view().offset});
+  }
   // Along a dimension where no operand moves, one element stands for all.
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     if (std::ranges::all_of(node.operands, [&](const View& v) { return v.strides[dim] == 0; })) {
@@ -142,6 +165,21 @@ Expr reduce_in_uneven_parts(Primitive combine, const Expr& input, const DimSet& 
                {reduce_in_parts(combine, input, dims, dim, kMostParts, part_size), leftover});
 }
 
+// Nodes that agree on these have the same elements.
+auto meaning_of(const PrimitiveNode& node) {
+  return std::tie(node.kind, node.primitive, node.dtype, node.bits, node.sizes, node.operands,
+                  node.subscripts);
+}
+
+size_t hash_of(const PrimitiveNode& node) {
+  constexpr size_t kMultiplier = 1'000'003;
+  size_t hash = static_cast<size_t>(node.primitive) + static_cast<size_t>(node.bits);
+  for (const View& operand : node.operands) {
+    hash = (((hash * kMultiplier) + operand.node) * kMultiplier) + operand.offset.hint();
+  }
+  return hash;
+}
+
 void add_indices(PrimitiveNode& node, std::span<const IndexedDim> indices, const Shape& sizes) {
   for (const IndexedDim& dim : indices) {
     node.operands.push_back(copy_of(dim.index.to(DType::kInt64)).expand(sizes).view());
@@ -197,14 +235,7 @@ Expr Expr::restrided(Shape sizes, Shape strides, const Size& extra_offset) const
 }
 
 Expr Expr::expand(const Shape& sizes) const {
-  require(sizes.size() >= rank());
-  Shape strides(sizes.size(), 0);
-  const size_t added = sizes.size() - rank();
-  for (size_t dim = 0; dim < rank(); ++dim) {
-    require(size(dim) == 1 || premises().rely_on_equal(size(dim), sizes[added + dim]));
-    if (size(dim) != 1) strides[added + dim] = stride(dim);
-  }
-  return restrided(sizes, std::move(strides));
+  return restrided(sizes, expanded_strides(*this, sizes));
 }
 
 Expr Expr::unsqueeze(size_t dim) const {
@@ -272,11 +303,12 @@ Expr ExprBuilder::append(PrimitiveNode node) {
 }
 
 Expr ExprBuilder::shared(PrimitiveNode node) {
-  const auto [entry, is_new] =
-      known_.try_emplace({node.kind, node.primitive, node.dtype, node.bits,
-                          View{.sizes = node.sizes}, node.operands, node.subscripts},
-                         next_id());
-  return is_new ? append(std::move(node)) : whole(entry->second);
+  const size_t hash = hash_of(node);
+  for (auto [entry, end] = shared_.equal_range(hash); entry != end; ++entry) {
+    if (meaning_of(node) == meaning_of(graph_->nodes[entry->second])) return whole(entry->second);
+  }
+  shared_.emplace(hash, next_id());
+  return append(std::move(node));
 }
 
 Expr ExprBuilder::real(double value, DType dtype) {

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <initializer_list>
-#include <map>
 #include <span>
-#include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/premises.h"
@@ -32,8 +31,8 @@ class Expr {
   [[nodiscard]] const View& view() const { return view_; }
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] const Shape& sizes() const { return view_.sizes; }
-  [[nodiscard]] Size size(size_t dim) const { return view_.sizes[dim]; }
-  [[nodiscard]] Size stride(size_t dim) const { return view_.strides[dim]; }
+  [[nodiscard]] const Size& size(size_t dim) const { return view_.sizes[dim]; }
+  [[nodiscard]] const Size& stride(size_t dim) const { return view_.strides[dim]; }
   [[nodiscard]] size_t rank() const { return view_.sizes.size(); }
 
   [[nodiscard]] Expr to(DType dtype) const;
@@ -79,12 +78,9 @@ class ExprBuilder {
   Expr arange(const Size& count) { return iota({count}, {1}); }
 
  private:
-  using Key = std::tuple<NodeKind, Primitive, DType, int64_t, View, std::vector<View>,
-                         std::vector<Subscript>>;
-
   PrimitiveGraph* graph_;
   Premises* premises_;
-  std::map<Key, NodeId> known_;
+  std::unordered_multimap<size_t, NodeId> shared_;  // by hash
   uint32_t origin_ = 0;
 };
 

@@ -31,10 +31,6 @@ struct Subscript {
   Size size = 0;
   Size stride = 0;
   bool operator==(const Subscript&) const = default;
-  std::strong_ordering operator<=>(const Subscript& other) const {
-    return size != other.size ? compare_forms(size, other.size)
-                              : compare_forms(stride, other.stride);
-  }
 };
 
 enum class NodeKind : uint8_t {
@@ -69,6 +65,15 @@ struct PrimitiveNode {
   std::optional<GraphValue> storage;
   uint32_t origin = 0;  // the graph node that it came from
 };
+
+// Whether each of the view's elements is the node's element at the same coordinates.
+inline bool reads_in_place(const View& view, const PrimitiveNode& node) {
+  if (view.offset != 0 || view.sizes != node.sizes) return false;
+  for (size_t dim = 0; dim < view.sizes.size(); ++dim) {
+    if (view.sizes[dim] != 1 && view.strides[dim] != node.strides[dim]) return false;
+  }
+  return true;
+}
 
 // A run-time number that kernels convert to a dtype. Eager may raise if it does not fit.
 struct NumberRange {

@@ -120,6 +120,24 @@ void append_to(LoopNest& pass, const LoopNest& nest) {
   }
 }
 
+std::vector<LoopNest> joined(const std::vector<LoopNest>& nests, const LoopNest& last) {
+  std::vector<LoopNest> all;
+  all.reserve(nests.size() + 1);
+  all.assign(nests.begin(), nests.end());
+  all.push_back(last);
+  return all;
+}
+
+// Whether the loops outside any serial one could count this many rows.
+bool has_independent_rows(const LoopNest& nest, const Size& rows) {
+  Size count = 1;
+  for (const Loop& loop : nest.loops) {
+    if (loop.is_serial) break;
+    count *= loop.size;
+  }
+  return count.hint() >= rows.hint() && divide_exactly(count, rows);
+}
+
 // Splits loops until all the nests agree on those that count the rows.
 bool align_rows(std::vector<LoopNest>& nests, const Size& rows) {
   Boundaries boundaries{rows};
@@ -194,8 +212,7 @@ bool FusionGroup::try_add(const Stage& stage) {
 
 bool FusionGroup::try_join_last_pass(const LoopNest& nest) {
   if (nest.iterations() != passes_.back().iterations()) return false;
-  std::vector<LoopNest> nests = passes_;
-  nests.push_back(nest);
+  std::vector<LoopNest> nests = joined(passes_, nest);
   LoopNest& pass = nests[nests.size() - 2];
   LoopNest& added = nests.back();
   if (!align_rows(nests, rows_) || !refine_loops(pass, loop_boundaries(added)) ||
@@ -226,11 +243,8 @@ bool FusionGroup::try_add_pass(const LoopNest& nest) {
   }
   // The most rows give the shortest ones, which stay in the nearest cache.
   for (const Size& rows : candidates | std::views::reverse) {
-    if (!divide_exactly(nest.iterations(), rows) ||
-        !divide_exactly(passes_.front().iterations(), rows))
-      continue;
-    std::vector<LoopNest> nests = passes_;
-    nests.push_back(nest);
+    if (!has_independent_rows(nest, rows) || !has_independent_rows(passes_.front(), rows)) continue;
+    std::vector<LoopNest> nests = joined(passes_, nest);
     if (align_rows(nests, rows) && last_follows_by_rows(nests, passes_.size(), rows, *premises_) &&
         are_good_rows(nests, rows, *premises_)) {
       passes_ = std::move(nests);

@@ -32,6 +32,7 @@ bool LoopNest::has(StoreKind kind) const {
 
 std::vector<Access> accesses_of(const LoopNest& nest) {
   std::vector<Access> accesses;
+  accesses.reserve(nest.body.size() + nest.stores.size());
   for (const Instruction& load : nest.body) {
     if (load.is_load()) accesses.push_back({load.buffer, &load.index, nullptr});
   }
@@ -137,6 +138,7 @@ void remove_dead_instructions(LoopNest& nest) {
   std::vector<ValueId> renumbered(nest.body.size());
   const auto renumber = [&](ValueId& value) { value = renumbered[value]; };
   std::vector<Instruction> body;
+  body.reserve(nest.body.size());
   for (size_t value = 0; value < nest.body.size(); ++value) {
     if (!is_live[value]) continue;
     renumbered[value] = static_cast<ValueId>(body.size());

@@ -43,7 +43,8 @@ Index address_in(const ir::Shape& strides, const Size& offset, const Coordinates
                  size_t loop_count) {
   Index address{.offset = offset, .strides = ir::Shape(loop_count, 0)};
   for (size_t dim = 0; dim < coordinates.size(); ++dim) {
-    address.offset += strides[dim] * coordinates[dim].offset;
+    if (strides[dim] == 0) continue;
+    if (coordinates[dim].offset != 0) address.offset += strides[dim] * coordinates[dim].offset;
     for (size_t loop = 0; loop < loop_count; ++loop) {
       const Size& step = coordinates[dim].strides[loop];
       if (step != 0) address.strides[loop] += strides[dim] * step;
@@ -55,7 +56,8 @@ Index address_in(const ir::Shape& strides, const Size& offset, const Coordinates
 // Takes whole multiples of `radix` out of `rest`, and gives their number. It goes by form, so that
 // hints which happen to fit do not tie the nest to them. Any answer is safe.
 Size take_digit(Size& rest, const Size& radix) {
-  if (rest.is_constant() && radix.is_constant()) {
+  if (rest == 0 || (rest.is_constant() && !radix.is_constant())) return 0;
+  if (rest.is_constant()) {
     return std::exchange(rest, rest.hint() % radix.hint()).hint() / radix.hint();
   }
   if (const std::optional<Size> whole = divide_exactly(rest, radix)) {
@@ -65,12 +67,10 @@ Size take_digit(Size& rest, const Size& radix) {
   const bool is_negative = rest.hint() < 0;
   const Size lead = radix.is_constant() ? radix : Size::sum_of({radix.terms().front()});
   Size digit = 0;
-  if (!rest.is_constant()) {
-    for (const ir::Term& term : rest.terms())
-      digit += divide_exactly(Size::sum_of({term}), lead).value_or(0);
-  }
+  for (const ir::Term& term : rest.terms())
+    digit += divide_exactly(Size::sum_of({term}), lead).value_or(0);
   rest -= digit * radix;
-  if (rest.is_constant() && radix.is_constant()) digit += take_digit(rest, radix);
+  if (rest.is_constant()) digit += take_digit(rest, radix);
   if (!is_negative && rest.hint() < 0) {
     rest += radix;
     digit -= 1;
@@ -145,10 +145,12 @@ class NestBuilder {
   }
 
   ValueId read(const ir::View& view, const Coordinates& at) {
-    return element(view.node, address(view, at));
+    return element(view.node, address(view, at),
+                   reads_in_place(view, nodes_[view.node]) ? &at : nullptr);
   }
 
-  ValueId element(NodeId id, const Index& index) {
+  // `known_at` are the element's coordinates, if the caller has them.
+  ValueId element(NodeId id, const Index& index, const Coordinates* known_at = nullptr) {
     if (obstacle_) return 0;
     const PrimitiveNode& node = nodes_[id];
     if (node.kind == NodeKind::kConstant || node.kind == NodeKind::kUndefined) {
@@ -161,11 +163,11 @@ class NestBuilder {
     if (const auto known = computed_.find({id, index}); known != computed_.end()) {
       return known->second;
     }
-    const Coordinates at = coordinates_of(id, index);
+    const Coordinates found_at = known_at != nullptr ? Coordinates() : coordinates_of(id, index);
     if (obstacle_) return 0;
     stage_.origins.insert(node.origin);
     inlining_.push_back(id);
-    const ValueId value = compute(id, at);
+    const ValueId value = compute(id, known_at != nullptr ? *known_at : found_at);
     inlining_.pop_back();
     return computed_[{id, index}] = value;
   }

@@ -112,14 +112,6 @@ std::vector<bool> find_free_nodes(const ir::PrimitiveGraph& primitives,
   return is_free;
 }
 
-bool reads_in_place(const ir::View& view, const PrimitiveNode& node) {
-  if (view.offset != 0 || view.sizes != node.sizes) return false;
-  for (size_t dim = 0; dim < view.sizes.size(); ++dim) {
-    if (view.sizes[dim] != 1 && view.strides[dim] != node.strides[dim]) return false;
-  }
-  return true;
-}
-
 bool repeats_elements(const ir::View& view) {
   // Either answer is safe, so the hints give it.
   ir::Shape sizes;

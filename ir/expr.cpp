@@ -129,7 +129,7 @@ std::optional<size_t> dim_to_split(const Expr& input, const DimSet& dims) {
   const bool has_enough_threads =
       rows.is_constant()
           ? premises.decide(rows * row_elements < kLongReduction)
-          : premises.decide(row_elements < kLongRow) || premises.decide(rows >= kEnoughRows);
+          : premises.rely_on(row_elements < kLongRow) || premises.decide(rows >= kEnoughRows);
   return has_enough_threads ? std::nullopt : outermost;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "ir/sizes/assumptions.h"
 
@@ -36,13 +37,11 @@ class Premises {
   Size abs(const Size& size) { return decide(size >= 0) ? size : -size; }
 
   // What a run must check.
-  [[nodiscard]] std::span<const Condition> conditions() const {
-    return std::span(assumptions_.conditions()).subspan(fact_count_);
-  }
+  [[nodiscard]] std::vector<Condition> conditions() const;
 
  private:
-  Assumptions assumptions_;
-  size_t fact_count_ = 0;
+  Assumptions facts_;
+  Assumptions assumptions_;  // the facts, and then the answers
   Reach reach_ = Reach::kNearHints;
 };
 

@@ -14,8 +14,8 @@ namespace {
 constexpr size_t kMostInstructions = 400;
 constexpr size_t kMostPasses = 10;
 constexpr int64_t kMostScratchBytes = 256 << 10;
-// A row whose length varies gets this many elements of scratch, or else all that is left.
-constexpr int64_t kVaryingScratch = 1 << 14;
+// One limit serves all choices about rows whose length varies, so that they make few variants.
+constexpr int64_t kLongestUsualRow = 1 << 14;
 // With less work than this a kernel needs no threads, and so not many rows.
 constexpr int64_t kSmallCost = 1 << 18;
 constexpr int64_t kEnoughRows = 8;
@@ -180,8 +180,10 @@ bool are_good_rows(const std::vector<LoopNest>& nests, const Size& rows, ir::Pre
   if (premises.prove(rows >= kEnoughRows)) return true;
   if (rows.is_constant()) return premises.favour(rows * row_cost <= kSmallCost);
   // A number that varies is at least 2, which will do unless the rows are huge.
-  return premises.decide(row_cost <= kEnoughRows * kSmallCost) ||
-         premises.decide(rows >= kEnoughRows);
+  const auto has_short_rows = [&](const LoopNest& nest) {
+    return premises.rely_on(nest.iterations(depth_of(nest, rows)) <= kLongestUsualRow);
+  };
+  return std::ranges::all_of(nests, has_short_rows) || premises.decide(rows >= kEnoughRows);
 }
 
 // Splitting may have left more than the one loop that a reduction can keep inside its serial ones.
@@ -271,8 +273,8 @@ int64_t FusionGroup::move_to_scratch(BufferId buffer, int64_t most_elements) {
   int64_t room = most_elements;
   if (needed.is_constant()) {
     room = std::min(room, needed.hint());
-  } else if (needed.hint() <= kVaryingScratch) {
-    room = std::min(room, kVaryingScratch);
+  } else if (needed.hint() <= kLongestUsualRow) {
+    room = std::min(room, kLongestUsualRow);
   }
   if (!premises_->rely_on(needed <= room)) return 0;
   for (Index* index : indices_into(buffer)) {

@@ -216,7 +216,7 @@ class Scheduler {
       }
     }
     schedule_.written_inputs.assign(written.begin(), written.end());
-    schedule_.conditions.assign(premises_.conditions().begin(), premises_.conditions().end());
+    schedule_.conditions = premises_.conditions();
     schedule_.number_ranges = primitives_.number_ranges;
     schedule_.leaves_memory_undefined =
         std::ranges::count(primitives_.nodes, NodeKind::kUndefined, &ir::PrimitiveNode::kind) > 0;

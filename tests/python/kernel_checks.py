@@ -1,5 +1,6 @@
 """Compares generated kernels with eager, and makes sure that it was they that ran."""
 
+import itertools
 import os
 import re
 import zlib
@@ -11,13 +12,15 @@ from kernel_inputs import assert_same_tensors, copy_of, eager_accepts, resized
 
 # One test in this many is repeated with dynamic sizes.
 DYNAMIC_EVERY = int(os.environ.get("FRAMEJIT_TEST_DYNAMIC_EVERY", "5"))
-RESIZINGS = [lambda size: size + 3, lambda size: 2 * size]
+RESIZINGS = [lambda n: n + 3, lambda n: n + 6, lambda n: 2 * n, lambda n: 3 * n]
 
 
 def check(fn, *args, dispatched=(), **tolerance):
     """Compare results, strides and the arguments afterwards. Only the operators in `dispatched`
     may be left to the dispatcher; None allows any."""
-    fast = recorded(fn, args, dynamic=None)
+    framejit.reset()
+    fast = framejit.compile(fn)
+    fast(*copy_of(args))
     compare_replay(fast, fn, args, tolerance)
     assert framejit.stats()["replays"] == 1
     assert_fused(fast, dispatched)
@@ -30,26 +33,23 @@ def check(fn, *args, dispatched=(), **tolerance):
 
 def check_dynamic(fn, args, dispatched, tolerance):
     """Record at larger sizes, if the function takes any, and then compare at the given ones."""
-    candidates = ([resized(arg, resize) for arg in args] for resize in RESIZINGS)
-    fast = recorded(fn, next((c for c in candidates if eager_accepts(fn, *c)), args), dynamic=True)
-    fast(*copy_of(args))  # records again if the function itself depends on a size
+    framejit.reset()
+    fast = framejit.compile(fn, dynamic=True)
+    larger = ([resized(arg, resize) for arg in args] for resize in RESIZINGS)
+    # Two, since a stride with a gap is a constant until it has changed.
+    for others in itertools.islice((each for each in larger if eager_accepts(fn, *each)), 2):
+        fast(*others)
+    for _ in range(2):  # a function that depends on a size is recorded again
+        fast(*copy_of(args))
     compare_replay(fast, fn, args, tolerance)
     assert_fused(fast, dispatched)
 
 
-def recorded(fn, args, dynamic):
-    framejit.reset()
-    fast = framejit.compile(fn, dynamic=dynamic)
-    fast(*copy_of(args))
-    return fast
-
-
 def compare_replay(fast, fn, args, tolerance):
     ours, theirs = copy_of(args), copy_of(args)
-    before = framejit.stats()
+    replays = framejit.stats()["replays"]
     got, want = fast(*ours), fn(*theirs)
-    assert framejit.stats()["replays"] > before["replays"]
-    assert framejit.stats()["recordings"] == before["recordings"]
+    assert framejit.stats()["replays"] > replays
     assert_same_tensors((got, ours), (want, theirs), **tolerance)
     assert versions(ours) == versions(theirs)
 

@@ -14,5 +14,6 @@ python scripts/gpu/check_wheel.py dist/framejit-*.whl
 
 rehearse() { scripts/gpu/run.sh cpu "$build/rehearsal" "$@"; }
 rehearse smoke
+rehearse tests
 rehearse kernels -k kernels.swiglu --compilers framejit framejit-reduce-overhead --rounds 1
 echo "Ready:" dist/framejit-*.whl

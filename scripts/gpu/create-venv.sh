@@ -16,7 +16,7 @@ venv=$cache/gpu-packages-$({ echo "$python" && grep '^torch==' $pins; } | sha256
 if ! cmp --silent $pins "$venv/requirements.txt"; then
   echo "Installing the GPU machine's Python packages in $venv" >&2
   "$python" -m venv "$venv"
-  "$venv/bin/pip" install --quiet --no-cache-dir --no-compile --requirement $pins >&2
+  "$venv/bin/pip" install --quiet --no-cache-dir --requirement $pins >&2
   cp $pins "$venv/requirements.txt"
 fi
 echo "$venv"

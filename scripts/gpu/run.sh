@@ -6,11 +6,11 @@ usage() {
   cat >&2 <<EOF
 usage: $0 cuda|cpu FOLDER STAGE [ARGUMENT...]
 
-  smoke                        a few fused kernels
-  tests                        the differential tests
-  memcheck, racecheck          some of them under compute-sanitizer (on the CPU, without it)
-  kernels, overhead, training  these groups of benchmarks
-  vision, text, llama, gnn     the models group, in parts
+  smoke                                 a few fused kernels
+  tests                                 the differential tests
+  memcheck, racecheck                   some of them under compute-sanitizer
+  kernels, overhead, training, dynamic  these groups of benchmarks
+  vision, text, llama, gnn              the models group, in parts
 
 A stage writes STAGE.log, and STAGE.xml or STAGE.json, in FOLDER. ARGUMENTs are added to pytest's,
 and replace the benchmark runner's.
@@ -31,6 +31,8 @@ cd "$(dirname "$0")/../.."
 limit_seconds=540
 pytest=(python3 -m pytest tests/python --device "$device" -p no:cacheprovider -rfEs
   --junit-xml "$folder/$stage.xml")
+# The CPU runs some tests of its own kernels in place of the GPU's, which it only collects.
+stand_ins=(-m "not simulated" -k test_kernels_programs)
 benchmarks=(python3 -m benchmarks --device "$device" --bandwidth --rounds 15 --timeout 240
   --json "$folder/$stage.json")
 # To save time, only the overhead group also runs the modes with CUDA graphs.
@@ -40,7 +42,8 @@ case $stage in
 smoke) command=(python3 scripts/gpu/smoke.py "$device") ;;
 tests)
   export OMP_NUM_THREADS=2
-  command=("${pytest[@]}" -m gpu -p xdist --numprocesses auto --maxprocesses 8)
+  command=("${pytest[@]}" -p xdist --numprocesses auto --maxprocesses 8)
+  [[ $device == cuda ]] && command+=(-m gpu) || command+=("${stand_ins[@]}")
   ;;
 memcheck | racecheck)
   # With the caching allocator, an access past the end of a tensor lands in a valid block.
@@ -49,16 +52,15 @@ memcheck | racecheck)
   # torch makes API calls that it expects to fail, and its own kernels are slow to check for races.
   [[ $stage == memcheck ]] && sanitizer+=(--padding 256 --report-api-errors no)
   [[ $stage == racecheck ]] && sanitizer+=(--kernel-name-exclude kernel_substring=_ZN)
-  [[ $device == cpu ]] && sanitizer=()
   command=("${sanitizer[@]}" "${pytest[@]}" -m sanitizer)
+  [[ $device == cpu ]] && command=("${pytest[@]}" "${stand_ins[@]}")
   ;;
-kernels) choice=(-k kernels. "${default_modes[@]}") ;;
 overhead) choice=(-k overhead.) ;;
 vision) choice=(-k simple_cnn -k models.resnet -k mobilenet -k vit_ "${default_modes[@]}") ;;
 text) choice=(-k models.bert -k gpt2 -k models.rnn "${default_modes[@]}") ;;
 llama) choice=(-k models.llama "${default_modes[@]}") ;;
 gnn) choice=(-k models.gcn -k models.gat "${default_modes[@]}") ;;
-training) choice=(-k training. "${default_modes[@]}") ;;
+kernels | training | dynamic) choice=(-k "$stage." "${default_modes[@]}") ;;
 *) usage ;;
 esac
 if [[ -v choice ]]; then

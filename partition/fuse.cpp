@@ -58,6 +58,8 @@ class Fuser {
       if (access.store != nullptr && access.buffer < input_count_) earliest = last_barrier_ + 1;
       if (streams(access, stage.nest) && buffer.last_read >= end() - kSiblingWindow) {
         candidates.insert(buffer.last_read);
+        // A reduction that was split unevenly reads its input in two kernels.
+        if (!stage.nest.iterations().is_constant()) candidates.insert(buffer.read_before_last);
       }
     }
     candidates.insert(latest);
@@ -73,6 +75,8 @@ class Fuser {
     }
     for (const Access& access : accesses) {
       BufferState& buffer = buffers_[access.buffer];
+      if (access.store == nullptr && position > buffer.last_read)
+        buffer.read_before_last = buffer.last_read;
       Position& last = access.store != nullptr ? buffer.last_write : buffer.last_read;
       last = std::max(last, position);
       buffer.first_use = std::min(buffer.first_use.value_or(position), position);
@@ -113,6 +117,7 @@ class Fuser {
   struct BufferState {
     Position last_write = -1;
     Position last_read = -1;
+    Position read_before_last = -1;
     std::optional<Position> first_use;
   };
 

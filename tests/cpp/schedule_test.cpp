@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "ir/graph_sizes.h"
 #include "ir/graph_text.h"
 #include "partition/arena.h"
 
@@ -10,7 +11,7 @@ namespace {
 
 struct Planned {
   explicit Planned(std::string_view text)
-      : graph(ir::parse_graph(text)),
+      : graph(simplify_sizes(ir::parse_graph(text)).value_or(ir::parse_graph(text))),
         schedule(schedule_graph(graph, ir::GraphValues(graph)).value()) {}
 
   [[nodiscard]] std::string steps() const { return describe(schedule, graph); }
@@ -156,6 +157,29 @@ TEST(Schedule, ReshapesOfVaryingSizesFuseWithoutConditions) {
                                      "  %2 = add.f32 %0 %1\n"
                                      "  b2[768*s1*i0 + 64*s1*i1 + 64*i2 + i3] = %2\n"});
   EXPECT_TRUE(planned.schedule.conditions.empty());
+}
+
+TEST(Schedule, HalvesOfAnEvenSizeFuse) {
+  const Planned planned(R"(
+    fact s1 == 2*(s1//2)
+    %x = input f32[s0, s1]
+    %low, %high = aten::chunk(%x, 2, 1) -> (f32[s0, s1//2]{s1, 1} view %x, f32[s0, s1//2]{s1, 1} view %x + s1//2)
+    %swapped = aten::cat([%high, %low], 1) -> (f32[s0, s1])
+    %out = aten::mul.Tensor(%swapped, %x) -> (f32[s0, s1])
+    return %out)");
+  EXPECT_EQ(planned.steps(), "kernel aten::cat aten::mul.Tensor\n");
+  EXPECT_EQ(planned.schedule.arena_bytes, 0);
+}
+
+TEST(Schedule, SumsOfVaryingColumnsShareATripThroughMemory) {
+  const Planned planned(R"(
+    symbol s0 = 4096
+    %x = input f32[s0, 1024]
+    %total = aten::sum.dim_IntList(%x, [0], False, None) -> (f32[1024])
+    %peak = aten::amax(%x, [0], False) -> (f32[1024])
+    return %total, %peak)");
+  const std::string both = "kernel aten::sum.dim_IntList aten::amax\n";
+  EXPECT_TRUE(planned.steps().starts_with(both + both)) << planned.steps();
 }
 
 TEST(Schedule, KernelsOverDifferentSymbolsShareAPlan) {

@@ -1,6 +1,5 @@
 """Each pointwise operator, on each dtype that eager accepts, with special values."""
 
-import itertools
 import operator
 
 import pytest
@@ -186,7 +185,7 @@ def test_ternary(dtype):
 @pytest.mark.parametrize("sizes", [(5, 37), (32, 48), (67, 3)], ids=str)
 def test_layouts(dtype, sizes):
     def combine(*tensors):
-        return [a * b for a, b in itertools.combinations(tensors, 2)]
+        return [a * b for i, a in enumerate(tensors) for b in tensors[i + 1 :]]
 
     check(combine, *layouts(ordinary(dtype, *sizes)), ordinary(dtype, sizes[0], 1), **EXACT)
 

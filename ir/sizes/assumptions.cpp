@@ -111,9 +111,10 @@ bool Assumptions::decide(const Condition& condition) {
   const bool answer = condition.hint();
   if (condition.value.is_constant()) return answer;
   const Condition fact = answer ? condition : !condition;
+  if (!decided_.emplace(fact).second) return answer;
   const size_t count = conditions_.size();
   try {
-    const Condition simple{simplify(fact.value), fact.relation};
+    const Condition simple = simplify(fact);
     if (implies_simplified(simple)) return answer;
     conditions_.push_back(comparison_for(simple)->condition());
     learn(simple);
@@ -130,8 +131,9 @@ int64_t Assumptions::specialize(const Size& size) {
 
 bool Assumptions::implies(const Condition& condition) const {
   if (!condition.hint()) return false;
+  if (decided_.contains(condition)) return true;
   try {
-    return implies_simplified({simplify(condition.value), condition.relation});
+    return implies_simplified(simplify(condition));
   } catch (const std::overflow_error&) {
     return false;
   }
@@ -139,12 +141,22 @@ bool Assumptions::implies(const Condition& condition) const {
 
 Size Assumptions::simplify(const Size& size) const {
   if (size.is_constant() || conditions_.empty()) return size;
-  Size simple = rewrite_terms(replace_symbols(size));
-  if (simple.is_constant() || ranges_.empty()) return simple;
-  const auto range = ranges_.find(split_core(simple).core);
-  const bool is_pinned =
-      range != ranges_.end() && range->second.least && range->second.least == range->second.most;
-  return is_pinned ? Size(simple.hint()) : simple;
+  return rewrite_terms(replace_symbols(size));
+}
+
+// Cancels positive factors, so that s0*s1 == s0*s2 can be solved.
+Condition Assumptions::simplify(const Condition& condition) const {
+  Condition simple{simplify(condition.value), condition.relation};
+  const int64_t offset = constant_term(simple.value);
+  const bool is_strict_order = offset == -1 && simple.relation == Relation::kNotNegative;
+  if (simple.value.is_constant() || (offset != 0 && !is_strict_order)) return simple;
+  const Size product = simple.value - offset;
+  Term common{1, product.terms().front().factors};
+  for (const Term& term : product.terms()) common = common_term(common, term);
+  std::erase_if(common.factors,
+                [&](const Factor& factor) { return range_of(size_of(factor)).least < 1; });
+  simple.value = *divide_exactly(product, size_of(std::move(common))) + offset;
+  return simple;
 }
 
 Size Assumptions::replace_symbols(const Size& size) const {
@@ -245,7 +257,7 @@ void Assumptions::replace(const Symbol& symbol, const Size& value) {
     return true;
   });
   for (const Condition& fact : facts) {
-    const Condition simple{simplify(fact.value), fact.relation};
+    const Condition simple = simplify(fact);
     if (!implies_simplified(simple)) learn(simple);
   }
 }

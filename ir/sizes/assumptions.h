@@ -37,6 +37,13 @@ class Assumptions {
     Size value;
   };
 
+  struct ConditionOrder {
+    bool operator()(const Condition& a, const Condition& b) const {
+      return a.relation != b.relation ? a.relation < b.relation : FormOrder()(a.value, b.value);
+    }
+  };
+
+  [[nodiscard]] Condition simplify(const Condition& condition) const;
   [[nodiscard]] Size replace_symbols(const Size& size) const;
   [[nodiscard]] Size rewrite_terms(Size size) const;
   [[nodiscard]] Range stated_range(const Size& core) const;
@@ -48,6 +55,7 @@ class Assumptions {
   void replace(const Symbol& symbol, const Size& value);
 
   std::vector<Condition> conditions_;
+  std::set<Condition, ConditionOrder> decided_;  // as asked: each layer of a model asks the same
   std::map<SymbolId, Size> replacements_;
   std::vector<Rewrite> rewrites_;
   // By core: a size with no constant term, no common divisor and a positive first coefficient.

@@ -21,9 +21,11 @@ std::optional<Size> merge_nested_quotient(const Size& a, int64_t divisor) {
   return std::nullopt;
 }
 
-// Takes a dividend whose coefficients all lie between 0 and the divisor.
+// Takes a dividend whose coefficients are all smaller than the divisor.
 Size divide_remainder(const Size& a, int64_t divisor) {
   if (a.is_constant()) return 0;
+  // So that -(-s//4) is (s + 3)//4, and -s % 4 + s is a multiple of that.
+  if (a.terms().front().coefficient < 0) return -ceil_div(-a, divisor);
   const int64_t common = std::gcd(common_coefficient(a), divisor);
   if (common > 1) return floor_div(floor_div(a, common), divisor / common);
   if (auto merged = merge_nested_quotient(a, divisor)) return *merged;
@@ -33,10 +35,13 @@ Size divide_remainder(const Size& a, int64_t divisor) {
 Size divide_by_positive_constant(const Size& a, int64_t divisor) {
   std::vector<Term> whole = terms_of(a);
   std::vector<Term> remainder = whole;
-  for (Term& term : whole) term.coefficient = checked_floor_div(term.coefficient, divisor);
-  for (Term& term : remainder) {
-    term.coefficient %= divisor;
-    if (term.coefficient < 0) term.coefficient += divisor;
+  for (size_t index = 0; index < whole.size(); ++index) {
+    whole[index].coefficient /= divisor;
+    remainder[index].coefficient %= divisor;
+    if (remainder[index].factors.empty() && remainder[index].coefficient < 0) {
+      whole[index].coefficient -= 1;
+      remainder[index].coefficient += divisor;
+    }
   }
   return Size::sum_of(std::move(whole)) +
          divide_remainder(Size::sum_of(std::move(remainder)), divisor);

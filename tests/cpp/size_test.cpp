@@ -46,6 +46,7 @@ TEST(Size, SimplifiesQuotients) {
   EXPECT_EQ(floor_div(s * u, t * u * 2), floor_div(s, 2 * t));
   EXPECT_EQ(floor_div(s, -2), floor_div(-s, 2));
   EXPECT_EQ(floor_mod(4 * s + 3, 2), 1);
+  EXPECT_EQ(s + floor_mod(-s, 4), 4 * ceil_div(s, 4));
 }
 
 TEST(Size, RoundsAsPythonDoes) {
@@ -95,6 +96,15 @@ TEST(Assumptions, SolvesEqualitiesForTheLatestSymbol) {
   EXPECT_TRUE(assumptions.implies(s >= 6));
   EXPECT_EQ(assumptions.specialize(t), 9);
   EXPECT_EQ(assumptions.simplify(u), 72);
+}
+
+TEST(Assumptions, CancelsOnlyPositiveFactors) {
+  const Size count = symbol(3, 5, 0);
+  Assumptions assumptions;
+  assumptions.decide(equal(count * (s + 1), count * t));
+  EXPECT_EQ(assumptions.simplify(t), t);
+  assumptions.decide(equal(u * (s + 1), u * t));
+  EXPECT_EQ(assumptions.simplify(t), s + 1);
 }
 
 TEST(Assumptions, UsesDivisibility) {

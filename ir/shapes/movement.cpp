@@ -57,8 +57,13 @@ void stack_rows(ShapeCall& call) {
   concatenate_along(call, 0);
 }
 
-void stack_columns(ShapeCall& call) {
+void stack_sideways(ShapeCall& call) {
   concatenate_along(call, common_rank(call.tensors(0)) == 1 ? 0 : 1);
+}
+
+void stack_as_columns(ShapeCall& call) {
+  if (common_rank(call.tensors(0)) == 1) return stack_along(call, 1);
+  concatenate_along(call, 1);
 }
 
 Shape repeated(ShapeCall& call) {
@@ -142,11 +147,6 @@ void pad(ShapeCall& call) {
   pad_from_edges(call, call.string(2));
 }
 
-Size divide_evenly(Decisions& decisions, const Size& size, int64_t divisor) {
-  decisions.require(equal(floor_mod(size, divisor), 0));
-  return floor_div(size, divisor);
-}
-
 Shape shuffled_pixels(ShapeCall& call) {
   const Shape& sizes = call.tensor(0).sizes;
   const int64_t factor = call.integer(1);
@@ -210,7 +210,8 @@ RuleRows movement_rules() {
       {"cat concat concatenate", concatenate},
       {"stack", stack},
       {"row_stack vstack", stack_rows},
-      {"hstack", stack_columns},
+      {"hstack", stack_sideways},
+      {"column_stack", stack_as_columns},
       {"repeat tile", dense(repeated)},
       {"repeat_interleave.self_int", dense(interleaved)},
       {"flip fliplr flipud", laid_out(sizes_of_self)},

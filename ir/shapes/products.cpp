@@ -4,6 +4,7 @@
 #include <string>
 
 #include "ir/shapes/rules.h"
+#include "ir/shapes/strides.h"
 
 namespace framejit::ir::shapes {
 namespace {
@@ -61,6 +62,15 @@ Shape bilinear(ShapeCall& call) {
   call.require_equal(last_dims(weight, 2), Shape{size_at(a, -1), size_at(b, -1)});
   require_bias(call, 3, weight[0]);
   return joined(call.require_equal(without_last_dims(a, 1), without_last_dims(b, 1)), {weight[0]});
+}
+
+// The experts of a mixture: the offsets say which rows go with which matrix.
+Shape grouped_product(ShapeCall& call) {
+  const TensorType& rows = call.tensor(0);
+  const Shape matrices = call.pinned(1).sizes;
+  cover_only_if(rows.sizes.size() == 2 && matrices.size() == 3 && has_default_strides(rows));
+  call.require_equal(rows.sizes[1], matrices[1]);
+  return {rows.sizes[0], matrices[2]};
 }
 
 Shape outer(ShapeCall& call) { return joined(call.tensor(0).sizes, call.tensor(1).sizes); }
@@ -148,17 +158,12 @@ void einsum(ShapeCall& call) {
 
 RuleRows product_rules() {
   return {
-      {"bmm dot mm mv vdot", dense(product)},
-      {"linalg_matmul matmul", matmul},
-      {"addmm addmv baddbmm", dense(added_product)},
-      {"addbmm", dense(added_batch_sum)},
-      {"linear", dense(linear)},
-      {"bilinear", laid_out(bilinear, {0, 1, 2, 3})},
-      {"ger outer", laid_out(outer, {0, 1})},
-      {"linalg_cross", laid_out(cross, {0, 1})},
-      {"cdist", dense(distances)},
-      {"tensordot", laid_out(tensordot, {0, 1})},
-      {"einsum", einsum},
+      {"bmm dot mm mv vdot", dense(product)},          {"linalg_matmul matmul", matmul},
+      {"addmm addmv baddbmm", dense(added_product)},   {"addbmm", dense(added_batch_sum)},
+      {"_grouped_mm", dense(grouped_product)},         {"linear", dense(linear)},
+      {"bilinear", laid_out(bilinear, {0, 1, 2, 3})},  {"ger outer", laid_out(outer, {0, 1})},
+      {"cross linalg_cross", laid_out(cross, {0, 1})}, {"cdist", dense(distances)},
+      {"tensordot", laid_out(tensordot, {0, 1})},      {"einsum", einsum},
   };
 }
 

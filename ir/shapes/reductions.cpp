@@ -61,6 +61,11 @@ Shape multinomial(ShapeCall& call) {
   return with_size(sizes, sizes.size() - 1, call.size(1));
 }
 
+Shape histogram(ShapeCall& call) {
+  call.ignore(0);
+  return {call.size(1)};
+}
+
 Shape broadcast_pair(ShapeCall& call) {
   return broadcast(call, call.tensor(0).sizes, call.tensor(1).sizes);
 }
@@ -94,12 +99,14 @@ RuleRows reduction_rules() {
       {"std.dim std_mean.dim var.dim var_mean.dim", dense(reduced(1, 3))},
       {"std.correction std_mean.correction var.correction var_mean.correction", dense(variance)},
       {"kthvalue", dense(kth_value)},
+      {"histc", dense(histogram)},
       {"topk", dense(top_k)},
       {"multinomial", laid_out(multinomial)},
       {"cosine_similarity linalg_vecdot", laid_out(pair_along_dim, {0, 1})},
       {"pairwise_distance", laid_out(pairwise_distance, {0, 1})},
       {"dist", dense(distance)},
-      {"_log_softmax _softmax cumprod cumsum log_softmax.int softmax.int special_log_softmax "
+      {"_log_softmax _safe_softmax _softmax cumprod cumsum log_softmax.int softmax.int "
+       "special_log_softmax "
        "special_softmax",
        dense(sizes_of_self)},
       {"argsort argsort.stable cummax cummin logcumsumexp msort sort sort.stable",

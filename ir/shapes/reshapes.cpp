@@ -123,6 +123,23 @@ void view_as_dtype(ShapeCall& call) {
   call.add_view(self, self.sizes, self.strides);
 }
 
+// Rotary embeddings multiply pairs of reals as complex numbers.
+void view_as_complex(ShapeCall& call) {
+  const TensorType& self = call.tensor(0);
+  call.require_equal(size_at(self.sizes, -1), 2);
+  call.require_equal(self.strides.back(), 1);
+  Shape strides = without_last_dims(self.strides, 1);
+  for (Size& stride : strides) stride = divide_evenly(call, stride, 2);
+  call.add_view(self, without_last_dims(self.sizes, 1), strides);
+}
+
+void view_as_real(ShapeCall& call) {
+  const TensorType& self = call.tensor(0);
+  Shape strides = self.strides;
+  for (Size& stride : strides) stride *= 2;
+  call.add_view(self, joined(self.sizes, {2}), joined(strides, {1}));
+}
+
 }  // namespace
 
 RuleRows reshape_rules() {
@@ -132,6 +149,8 @@ RuleRows reshape_rules() {
       {"flatten.using_ints", flatten},
       {"unflatten.int", unflatten},
       {"ravel", ravel},
+      {"view_as_complex", view_as_complex},
+      {"view_as_real", view_as_real},
       {"view.dtype", view_as_dtype},
   };
 }

@@ -80,6 +80,11 @@ void require_expands(Decisions& decisions, const Shape& from, const Shape& to) {
   decisions.require_equal(broadcast(decisions, to, from), to);
 }
 
+Size divide_evenly(Decisions& decisions, const Size& size, int64_t divisor) {
+  decisions.require(equal(floor_mod(size, divisor), 0));
+  return floor_div(size, divisor);
+}
+
 const Size& size_at(const Shape& sizes, int64_t dim) {
   cover_only_if(!sizes.empty());
   return sizes[wrap_dim(dim, sizes.size())];

@@ -51,6 +51,7 @@ Rule laid_out(SizesRule sizes, std::vector<size_t> positions = {0});
 Shape sizes_of_self(ShapeCall& call);
 Shape broadcast(Decisions& decisions, const Shape& a, const Shape& b);
 void require_expands(Decisions& decisions, const Shape& from, const Shape& to);
+Size divide_evenly(Decisions& decisions, const Size& size, int64_t divisor);
 
 // These do not cover a dimension that is not there.
 const Size& size_at(const Shape& sizes, int64_t dim);

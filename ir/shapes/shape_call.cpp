@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/sizes/bounds.h"
+
 namespace framejit::ir::shapes {
 namespace {
 
@@ -56,7 +58,7 @@ Shape Decisions::require_equal(std::span<const Size> a, std::span<const Size> b)
 Size Decisions::settle(const Size& size) {
   cover_only_if(size.hint() >= 0);
   if (size.hint() < 2) return specialize(size);
-  require(size >= 2);
+  if (!size.is_constant() && least_value(size) < 2) require(size >= 2);
   return size;
 }
 
@@ -135,6 +137,11 @@ const TensorType& ShapeCall::read_tensor(const Argument& argument) {
 }
 
 const TensorType& ShapeCall::tensor(size_t position) { return read_tensor(argument(position)); }
+
+const TensorType& ShapeCall::pinned(size_t position) {
+  pin_unread(argument(position));
+  return tensor(position);
+}
 
 Tensors ShapeCall::tensors(size_t position) {
   Tensors types;

@@ -63,6 +63,7 @@ class ShapeCall : public Decisions {
   std::vector<size_t> dims(size_t position, size_t rank);
 
   const TensorType& tensor(size_t position);  // a number has no dimensions
+  const TensorType& pinned(size_t position);  // a tensor whose geometry may not vary
   Tensors tensors(size_t position);           // of a list; null for None
   Tensors all_tensors();                      // outside lists
   [[nodiscard]] std::span<const TensorType* const> operands() const { return operands_; }

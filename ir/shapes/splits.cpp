@@ -36,8 +36,7 @@ void chunk(ShapeCall& call) {
   const int64_t count = call.integer(1);
   // Equal pieces are usually combined, and kernels need to see that they are equal.
   if (size.hint() % count == 0) {
-    call.require(equal(floor_mod(size, count), 0));
-    add_pieces(call, dim, Shape(call.result_count(), floor_div(size, count)));
+    add_pieces(call, dim, Shape(call.result_count(), divide_evenly(call, size, count)));
   } else {
     split_evenly(call, dim, ceil_div(size, count));
   }

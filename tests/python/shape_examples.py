@@ -57,6 +57,7 @@ VIEWS = {
     "flatten": ("abc", lambda x: (x.flatten(1), x.flatten(0, 1), x.flatten(2), x.ravel())),
     "unflatten": ("a6", lambda x: x.unflatten(1, (2, -1))),
     "view_dtype": ("ab", lambda x: x.view(torch.int32)),
+    "complex": ("ab2", lambda x: torch.view_as_real(torch.view_as_complex(x) * 2)),
     "split": ("ab n:b", lambda x, b: x.split(b - 3, 1)),
     "split_with_sizes": ("ab n:a", lambda x, a: x.split([2, a - 2])),
     "chunk": ("ab", lambda x: x.chunk(2, -1)),
@@ -82,6 +83,7 @@ REDUCTIONS = {
     "softmax": ("abc", lambda x: (x.softmax(1), x.log_softmax(-1), x.cumsum(0))),
     "sort": ("ab", lambda x: (x.sort(0), x.argsort())),
     "topk": ("ab n:c", lambda x, c: x.topk(c - 3)),
+    "histogram": ("ab", lambda x: x.histc(4)),
     "multinomial": ("ab", lambda x: x.exp().multinomial(3)),
     "cosine_similarity": ("ab 1b", F.cosine_similarity),
 }
@@ -118,6 +120,7 @@ PRODUCTS = {
     "matmul": ("a1bc ecd c", lambda x, y, v: (x @ y, x @ v, v @ y)),
     "matmul_of_a_batch": ("ab cbd", torch.matmul),
     "linear": ("abc dc d", F.linear),
+    "grouped": ("a4 248 i:2", lambda x, w, i: torch._grouped_mm(x, w, (i * 0 + len(x)).int())),
     "outer": ("a b", torch.outer),
     "einsum": ("abcd aecd", lambda q, k: torch.einsum("...qhd,...khd->...hqk", q, k)),
     "tensordot": ("abc cbd", lambda x, y: torch.tensordot(x, y, ([1, 2], [1, 0]))),

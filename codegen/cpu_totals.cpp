@@ -30,22 +30,36 @@ Totals::Totals(llvm::IRBuilder<>& builder, CpuVectors& vectors, ElementEmitter& 
   if (store.combine == Primitive::kAdd && term_.dtype == DType::kFloat32) {
     const bool adds_halves =
         term_.primitive == Primitive::kCast && is_half(nest.body[term_.operands[0]].dtype);
-    if (!layout.additions.is_constant()) stretch_ = new_vectors(DType::kFloat32);
+    if (!layout.additions.is_constant()) stretch_ = new_vectors(DType::kFloat32, layout.lanes);
     if (has_stretches() ||
         layout.additions.hint() > (adds_halves ? kLongestSumOfHalves : kLongestFloatSum)) {
       dtype_ = DType::kFloat64;
     }
   }
-  totals_ = new_vectors(dtype_);
+  totals_ = new_vectors(dtype_, has_stretches() && layout.is_across_lanes ? 1 : layout.lanes);
 }
 
-llvm::AllocaInst* Totals::new_vectors(DType dtype) {
-  const int64_t count = (layout_.most_columns + layout_.lanes - 1) / layout_.lanes;
-  return allocate(b_, identity(dtype)->getType(), std::max<int64_t>(count, 1));
+llvm::AllocaInst* Totals::new_vectors(DType dtype, unsigned lanes) {
+  llvm::Type* type = elements_.register_type(dtype);
+  if (lanes > 1) type = llvm::FixedVectorType::get(type, lanes);
+  return allocate(b_, type, std::max<int64_t>((layout_.most_columns + lanes - 1) / lanes, 1));
 }
 
-Value* Totals::identity(DType dtype) {
-  return vectors_.spread(elements_.identity(store_.combine, dtype), layout_.lanes);
+void Totals::reset(llvm::AllocaInst* vectors, DType dtype, Value* column) {
+  const unsigned lanes = vectors->getAllocatedType()->isVectorTy() ? layout_.lanes : 1;
+  b_.CreateStore(vectors_.spread(elements_.identity(store_.combine, dtype), lanes),
+                 address(vectors, column));
+}
+
+// One value if the lanes are parts of one total.
+Value* Totals::joined_lanes(Value* vector, DType dtype) {
+  if (!layout_.is_across_lanes || !vector->getType()->isVectorTy()) return vector;
+  for (unsigned half = layout_.lanes / 2; half > 0; half /= 2) {
+    Value* low = b_.CreateShuffleVector(vector, llvm::createSequentialMask(0, half, 0));
+    Value* high = b_.CreateShuffleVector(vector, llvm::createSequentialMask(half, half, 0));
+    vector = combine(dtype, low, high);
+  }
+  return b_.CreateExtractElement(vector, uint64_t{0});
 }
 
 Value* Totals::combine(DType dtype, Value* first, Value* second) {
@@ -63,8 +77,8 @@ Value* Totals::load(llvm::AllocaInst* vectors, Value* column) {
 }
 
 void Totals::start(Value* column) {
-  b_.CreateStore(identity(dtype_), address(totals_, column));
-  if (has_stretches()) b_.CreateStore(identity(term_.dtype), address(stretch_, column));
+  reset(totals_, dtype_, column);
+  if (has_stretches()) reset(stretch_, term_.dtype, column);
 }
 
 void Totals::add(std::span<Value* const> values, Lanes lanes, Value* column) {
@@ -90,21 +104,14 @@ void Totals::add(std::span<Value* const> values, Lanes lanes, Value* column) {
 
 void Totals::end_stretch(Value* column) {
   if (!has_stretches()) return;
-  Value* stretch = elements_.cast(load(stretch_, column), term_.dtype, dtype_);
+  Value* stretch =
+      elements_.cast(joined_lanes(load(stretch_, column), term_.dtype), term_.dtype, dtype_);
   b_.CreateStore(combine(dtype_, load(totals_, column), stretch), address(totals_, column));
-  b_.CreateStore(identity(term_.dtype), address(stretch_, column));
+  reset(stretch_, term_.dtype, column);
 }
 
 Value* Totals::result(Value* column) {
-  Value* total = load(totals_, column);
-  if (layout_.is_across_lanes) {
-    for (unsigned half = layout_.lanes / 2; half > 0; half /= 2) {
-      Value* low = b_.CreateShuffleVector(total, llvm::createSequentialMask(0, half, 0));
-      Value* high = b_.CreateShuffleVector(total, llvm::createSequentialMask(half, half, 0));
-      total = combine(dtype_, low, high);
-    }
-    total = b_.CreateExtractElement(total, uint64_t{0});
-  }
+  Value* total = joined_lanes(load(totals_, column), dtype_);
   return dtype_ == term_.dtype ? total : elements_.cast(total, dtype_, term_.dtype);
 }
 

@@ -32,8 +32,9 @@ class Totals {
   llvm::Value* result(llvm::Value* column);
 
  private:
-  llvm::AllocaInst* new_vectors(ir::DType dtype);
-  llvm::Value* identity(ir::DType dtype);
+  llvm::AllocaInst* new_vectors(ir::DType dtype, unsigned lanes);
+  void reset(llvm::AllocaInst* vectors, ir::DType dtype, llvm::Value* column);
+  llvm::Value* joined_lanes(llvm::Value* vector, ir::DType dtype);
   llvm::Value* combine(ir::DType dtype, llvm::Value* first, llvm::Value* second);
   llvm::Value* address(llvm::AllocaInst* vectors, llvm::Value* column);
   llvm::Value* load(llvm::AllocaInst* vectors, llvm::Value* column);

@@ -134,8 +134,8 @@ class Fuser {
 
 }  // namespace
 
-Size FusedKernel::cost() const {
-  return substitute(plan.cost(), [this](const ir::Symbol& symbol) { return symbols[symbol.id]; });
+Size FusedKernel::in_graph(const Size& size) const {
+  return substitute(size, [this](const ir::Symbol& symbol) { return symbols[symbol.id]; });
 }
 
 std::vector<FusedItem> fuse(const ir::PrimitiveGraph& primitives, size_t input_count,

@@ -15,7 +15,9 @@ struct FusedKernel {
   std::vector<uint32_t> origins;  // graph nodes
   bool writes_input = false;
 
-  [[nodiscard]] Size cost() const;  // over the graph's symbols
+  // One of the plan's sizes, over the graph's symbols.
+  [[nodiscard]] Size in_graph(const Size& size) const;
+  [[nodiscard]] Size cost() const { return in_graph(plan.cost()); }
 };
 
 // A kernel, or the primitive node of a call, view call or version bump.

@@ -15,6 +15,9 @@ namespace {
 using ir::GraphValue;
 using ir::NodeKind;
 
+constexpr int64_t kShortLoop = 8;
+constexpr int64_t kLargePass = 1 << 15;
+
 // What a value must be when the graph runs.
 enum class Need : uint8_t {
   kNothing,
@@ -242,6 +245,21 @@ std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphVa
   std::optional<ir::PrimitiveGraph> primitives = decompose(graph, values, premises);
   if (!primitives) return std::nullopt;
   return Scheduler(graph, values, std::move(*primitives), premises).run();
+}
+
+std::vector<ir::Condition> pins_for_short_loops(const Schedule& schedule) {
+  ir::Assumptions pins;
+  for (const Schedule::Step& step : schedule.steps) {
+    const auto* kernel = std::get_if<FusedKernel>(&step.action);
+    if (kernel == nullptr || kernel->symbols.empty()) continue;
+    for (const LoopNest& pass : kernel->plan.passes) {
+      if (pass.iterations().hint() < kLargePass || pass.loops.back().size.hint() > kShortLoop)
+        continue;
+      for_each_symbol(kernel->in_graph(pass.loops.back().size),
+                      [&](const ir::Symbol& symbol) { pins.specialize(Size(symbol)); });
+    }
+  }
+  return pins.conditions();
 }
 
 std::string describe(const Schedule& schedule, const ir::Graph& graph) {

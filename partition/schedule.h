@@ -54,6 +54,10 @@ struct Schedule {
 std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphValues& values,
                                        ir::Premises::Reach reach = ir::Premises::Reach::kNearHints);
 
+// Conditions that pin each symbol which leaves a large kernel's vectors mostly empty, as the 3 of a
+// list of points does. Knowing it, a schedule can put another loop innermost.
+std::vector<ir::Condition> pins_for_short_loops(const Schedule& schedule);
+
 // A line for each kernel, with the operators in it, and each dispatcher call.
 std::string describe(const Schedule& schedule, const ir::Graph& graph);
 

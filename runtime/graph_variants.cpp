@@ -18,15 +18,30 @@ using Reach = ir::Premises::Reach;
 
 constexpr size_t kMostVariants = 8;
 
+ir::Graph with_facts(ir::Graph graph, const std::vector<ir::Condition>& facts) {
+  graph.facts.insert(graph.facts.end(), facts.begin(), facts.end());
+  return simplify_sizes(graph).value();
+}
+
 class Variant {
  public:
-  Variant(const ir::Graph& graph, const CompiledGraph::Options& options, Reach reach) {
+  // `pins` are among the graph's facts, but must be checked.
+  Variant(const ir::Graph& graph, const CompiledGraph::Options& options, Reach reach,
+          std::vector<ir::Condition> pins = {}) {
     const ir::GraphValues values(graph);
     const std::optional<partition::Schedule> schedule =
         partition::schedule_graph(graph, values, reach);
     if (!schedule) return;
+    if (reach == Reach::kNearHints && pins.empty()) {
+      pins = partition::pins_for_short_loops(*schedule);
+      if (!pins.empty()) {
+        *this = Variant(with_facts(graph, pins), options, reach, pins);
+        return;
+      }
+    }
     graph_ = make_fused_graph(graph, values, *schedule, options);
-    for (const ir::Condition& condition : schedule->conditions) {
+    pins.insert(pins.end(), schedule->conditions.begin(), schedule->conditions.end());
+    for (const ir::Condition& condition : pins) {
       conditions_.emplace_back(condition, program_.add(condition.value));
     }
   }

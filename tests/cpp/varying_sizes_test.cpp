@@ -142,6 +142,19 @@ TEST(VaryingSizes, RowsOutgrowTheirScratch) {
   EXPECT_EQ(graph.variant_count(), 3);
 }
 
+TEST(VaryingSizes, AShortInnerLoopIsPinnedOnlyOnce) {
+  const Compiled graph(R"(
+    symbol s0 = 20000
+    symbol s1 = 3
+    %points = input f32[s0, s1]
+    %total = aten::sum.dim_IntList(%points, [1], False, None) -> (f32[s0])
+    return %total)");
+  EXPECT_TRUE(graph.matches_at({17, 3}));
+  EXPECT_EQ(graph.variant_count(), 1);
+  for (const int64_t width : {2, 4, 5, 100}) EXPECT_TRUE(graph.matches_at({20'000, width}));
+  EXPECT_EQ(graph.variant_count(), 2);
+}
+
 TEST(VaryingSizes, ThreadsMayOutgrowAVariantTogether) {
   const Compiled graph(R"(
     %a = input f32[s0, 16]

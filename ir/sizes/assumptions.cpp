@@ -1,6 +1,7 @@
 #include "ir/sizes/assumptions.h"
 
 #include <algorithm>
+#include <ranges>
 #include <stdexcept>
 
 #include "ir/sizes/bounds.h"
@@ -101,8 +102,8 @@ bool is_simpler_factor(const Factor& a, const Factor& b) {
 bool is_simpler(Term a, Term b) {
   std::ranges::sort(a.factors, is_simpler_factor);
   std::ranges::sort(b.factors, is_simpler_factor);
-  return std::lexicographical_compare(a.factors.rbegin(), a.factors.rend(), b.factors.rbegin(),
-                                      b.factors.rend(), is_simpler_factor);
+  return std::ranges::lexicographical_compare(a.factors | std::views::reverse,
+                                              b.factors | std::views::reverse, is_simpler_factor);
 }
 
 }  // namespace

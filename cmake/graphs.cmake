@@ -1,6 +1,10 @@
 # Defines framejit_ir (no Python, torch or LLVM) and framejit_graphs.
 add_library(
   framejit_ir STATIC
+  codegen/cuda/gpu_layout.cpp
+  codegen/cuda/gpu_plan.cpp
+  codegen/cuda/gpu_stage.cpp
+  codegen/cuda/row_flow.cpp
   ir/decompose.cpp
   ir/expr.cpp
   ir/graph_sizes.cpp
@@ -40,6 +44,12 @@ add_library(
   codegen/cpu_tasks.cpp
   codegen/cpu_totals.cpp
   codegen/cpu_vectors.cpp
+  codegen/cuda/gpu_elements.cpp
+  codegen/cuda/gpu_kernel.cpp
+  codegen/cuda/gpu_math.cpp
+  codegen/cuda/gpu_memory.cpp
+  codegen/cuda/gpu_threads.cpp
+  codegen/cuda/ptx.cpp
   codegen/element_emitter.cpp
   codegen/element_math.cpp
   codegen/jit.cpp
@@ -48,14 +58,22 @@ add_library(
   runtime/boxed_call.cpp
   runtime/compiled_graph.cpp
   runtime/cpu_device.cpp
+  runtime/cuda/device_scope.cpp
+  runtime/cuda/driver.cpp
+  runtime/cuda/gpu.cpp
+  runtime/cuda/kernel_variants.cpp
+  runtime/cuda/launch.cpp
+  runtime/cuda/launch_graph.cpp
+  runtime/cuda/simulation.cpp
   runtime/fused_graph.cpp
   runtime/graph_variants.cpp
   runtime/preconditions.cpp
   runtime/replayed_graph.cpp
   runtime/run_sizes.cpp
   runtime/workspace.cpp)
-target_link_libraries(framejit_graphs PUBLIC framejit_ir llvm torch_cpu)
+target_link_libraries(framejit_graphs PUBLIC framejit_ir llvm torch_cpu ${CMAKE_DL_LIBS})
 # GCC sees uninitialised reads in the constructor of c10::SmallVector.
 set_source_files_properties(
-  runtime/cpu_device.cpp runtime/fused_graph.cpp runtime/graph_variants.cpp
+  runtime/cpu_device.cpp runtime/cuda/device_scope.cpp runtime/cuda/launch.cpp
+  runtime/fused_graph.cpp runtime/graph_variants.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

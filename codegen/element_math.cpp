@@ -115,8 +115,7 @@ Value* ElementMath::tanh(Value* x) {
       square, {-0.00570499059, 0.0206390899, -0.0537397154, 0.133314416, -0.333332807});
   Value* near_zero = mul_add(b_.CreateFMul(series, square), size, size);
   Value* growth = exp_in_range(at_most(b_.CreateFAdd(size, size), 20));
-  Value* far =
-      b_.CreateFSub(real(x, 1), b_.CreateFDiv(real(x, 2), b_.CreateFAdd(growth, real(x, 1))));
+  Value* far = b_.CreateFSub(real(x, 1), quotient(real(x, 2), b_.CreateFAdd(growth, real(x, 1))));
   return b_.CreateCopySign(b_.CreateSelect(b_.CreateFCmpOLT(size, real(x, 0.625)), near_zero, far),
                            x);
 }

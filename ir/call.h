@@ -56,6 +56,7 @@ struct Call {
   // Must go through the dispatcher, autograd included, exactly once and in program order among the
   // calls that share this flag: it builds an autograd graph, is under autocast, or is not ATen's.
   bool is_opaque = false;
+  bool may_use_tf32 = false;  // a product whose factors eager may round, as kernels never do
   bool operator==(const Call&) const = default;
 };
 

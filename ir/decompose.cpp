@@ -10,7 +10,7 @@ namespace framejit::ir {
 namespace {
 
 bool is_computable(const TensorType& type) {
-  return type.device.kind == DeviceKind::kCpu && is_known(type.dtype);
+  return (type.device.kind == DeviceKind::kCpu || type.device.is_cuda()) && is_known(type.dtype);
 }
 
 bool has_same_geometry(const TensorType& first, const TensorType& second) {
@@ -80,7 +80,9 @@ class Decomposer {
 
   void add_memory(GraphValue root, std::vector<View> call) {
     PrimitiveNode node{.kind = NodeKind::kMemory, .operands = std::move(call), .storage = root};
-    if (const TensorType* type = values_[root].type) {
+    const TensorType* type = values_[root].type;
+    builder_.set_device(type != nullptr ? type->device : Device{});
+    if (type != nullptr) {
       node.dtype = type->dtype;
       node.sizes = type->sizes;
       node.strides = type->strides;
@@ -93,7 +95,7 @@ class Decomposer {
     const Call& call = node.call;
     builder_.set_origin(index);
     // A view of one tensor reads no data, so it cannot raise. Another operand that only lends its
-    // sizes can be stood in for, but only on the CPU.
+    // sizes can be stood in for, but only where kernels run.
     const bool can_wait =
         node.operands.size() == 1 || (!call.may_raise && has_readable_operands(node));
     if (is_view_call(call) && can_wait && !call.is_opaque && !call.is_random) {
@@ -154,6 +156,20 @@ class Decomposer {
     });
   }
 
+  // Eager's CUDA operators take a CPU tensor of no dimensions as a number. Copies are another
+  // matter: one from pinned memory reads it only when the stream gets there.
+  [[nodiscard]] bool stays_on_device(const Graph::Node& node, Device device) const {
+    bool has_own_operand = false;
+    bool has_scalar = false;
+    for (const GraphValue operand : node.operands) {
+      const TensorType* type = values_[operand].type;
+      if (type == nullptr) continue;
+      if (type->device != device && (type->device.is_cuda() || !type->sizes.empty())) return false;
+      (type->device == device ? has_own_operand : has_scalar) = true;
+    }
+    return !has_scalar || (has_own_operand && node.call.name != "aten::copy_");
+  }
+
   [[nodiscard]] bool may_use_rule(const Graph::Node& node) const {
     const Call& call = node.call;
     const bool writes = !call.writes.empty();
@@ -163,8 +179,9 @@ class Decomposer {
              (writes ? result.alias && result.alias->is_same_tensor
                      : !result.alias && !result.type->requires_grad);
     };
-    return !call.is_opaque && !call.is_random && !call.results.empty() &&
+    return !call.is_opaque && !call.is_random && !call.may_use_tf32 && !call.results.empty() &&
            std::ranges::all_of(call.results, is_plain) && has_readable_operands(node) &&
+           stays_on_device(node, call.results.front().type->device) &&
            (!writes || is_plain_write(node));
   }
 
@@ -183,14 +200,17 @@ class Decomposer {
       const bool is_number = values_[operand].type == nullptr;
       operands.push_back({read(operand), is_number ? std::optional(operand) : std::nullopt});
     }
+    builder_.set_device(values_[first_result].type->device);
     Operation operation(builder_, node.call, std::move(operands), first_result);
     first_new_node_ = builder_.next_id();
     std::vector<Expr> results;
     try {
       results = (*rule)(operation).values;
       require(results.size() == node.call.results.size());
-      // A failed check cannot give eager's error, so eager must be able to start again.
-      require(operation.failures().empty() || !(is_committed_ || values_.is_irreversible(node)));
+      // A failed check cannot give eager's error, so eager must be able to start again. On a GPU
+      // it stops the device, as eager does.
+      require(operation.failures().empty() || operation.is_on_cuda() ||
+              !(is_committed_ || values_.is_irreversible(node)));
       for (size_t i = 0; i < results.size(); ++i) {
         if (!is_new_scatter(results[i])) {
           results[i] = conform(results[i], *values_[first_result + i].type);

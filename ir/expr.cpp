@@ -6,6 +6,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "ir/cuda_support.h"
 #include "ir/layout.h"
 
 namespace framejit::ir {
@@ -62,6 +63,7 @@ Shape expanded_strides(const Expr& source, const Shape& sizes) {
 }
 
 Expr pointwise(Primitive primitive, DType dtype, std::initializer_list<Expr> operands) {
+  require(!operands.begin()->builder().device().is_cuda() || computes_on_cuda(primitive, dtype));
   Shape sizes;
   for (const Expr& operand : operands) {
     if (operand.rank() > 0 && operand.sizes() != sizes)
@@ -168,7 +170,7 @@ Expr reduce_in_uneven_parts(Primitive combine, const Expr& input, const DimSet& 
 // Nodes that agree on these have the same elements.
 auto meaning_of(const PrimitiveNode& node) {
   return std::tie(node.kind, node.primitive, node.dtype, node.bits, node.sizes, node.operands,
-                  node.subscripts);
+                  node.subscripts, node.device);
 }
 
 size_t hash_of(const PrimitiveNode& node) {
@@ -178,6 +180,30 @@ size_t hash_of(const PrimitiveNode& node) {
     hash = (((hash * kMultiplier) + operand.node) * kMultiplier) + operand.offset.hint();
   }
   return hash;
+}
+
+// The same elements in the memory that `source` is a cast or copy of, if that still holds them.
+std::optional<Expr> before_conversion(const Expr& source) {
+  ExprBuilder& builder = source.builder();
+  View view = source.view();
+  int casts = 0;
+  for (const PrimitiveNode* node = &builder.node(view.node); node->kind != NodeKind::kMemory;
+       node = &builder.node(view.node)) {
+    if (node->kind != NodeKind::kPointwise ||
+        (node->primitive != Primitive::kCopy && node->primitive != Primitive::kCast) ||
+        node->operands[0].strides != node->strides) {
+      return std::nullopt;
+    }
+    casts += node->primitive == Primitive::kCast ? 1 : 0;
+    view.node = node->operands[0].node;
+    view.offset += node->operands[0].offset;
+  }
+  const PrimitiveNode& memory = builder.node(view.node);
+  if (casts != 1 || memory.device != builder.device()) return std::nullopt;
+  for (NodeId later = view.node + 1; later < builder.next_id(); ++later) {
+    if (builder.node(later).storage == memory.storage) return std::nullopt;
+  }
+  return Expr(builder, std::move(view));
 }
 
 void add_indices(PrimitiveNode& node, std::span<const IndexedDim> indices, const Shape& sizes) {
@@ -298,11 +324,13 @@ Expr ExprBuilder::whole(NodeId id) { return {*this, {id, node(id).sizes, node(id
 
 Expr ExprBuilder::append(PrimitiveNode node) {
   node.origin = origin_;
+  node.device = device_;
   graph_->nodes.push_back(std::move(node));
   return whole(next_id() - 1);
 }
 
 Expr ExprBuilder::shared(PrimitiveNode node) {
+  node.device = device_;
   const size_t hash = hash_of(node);
   for (auto [entry, end] = shared_.equal_range(hash); entry != end; ++entry) {
     if (meaning_of(node) == meaning_of(graph_->nodes[entry->second])) return whole(entry->second);
@@ -356,6 +384,8 @@ Expr where(const Expr& condition, const Expr& if_true, const Expr& if_false) {
 Expr reduce(Primitive combine, const Expr& input, const DimSet& dims) {
   require(!is_half(input.dtype()));
   if (input.dtype() == DType::kBool) combine = for_bool(combine);
+  // A GPU needs many more parts, and its back end makes them.
+  if (input.builder().device().is_cuda()) return reduce_at_once(combine, input, dims);
   const std::optional<size_t> dim = dim_to_split(input, dims);
   if (!dim) return reduce_at_once(combine, input, dims);
   if (!input.size(*dim).is_constant()) return reduce_in_uneven_parts(combine, input, dims, *dim);
@@ -386,6 +416,10 @@ Expr concat(std::span<const Expr> pieces, size_t dim) {
 }
 
 Expr gather(const Expr& source, std::span<const IndexedDim> indices) {
+  // A gather's source must be in memory, so it is cheaper to convert only what is picked.
+  if (const std::optional<Expr> original = before_conversion(source)) {
+    return gather(*original, indices).to(source.dtype());
+  }
   PrimitiveNode node{.kind = NodeKind::kGather,
                      .dtype = source.dtype(),
                      .sizes = source.sizes(),

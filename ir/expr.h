@@ -63,6 +63,8 @@ class ExprBuilder {
   [[nodiscard]] Premises& premises() const { return *premises_; }
 
   void set_origin(uint32_t graph_node) { origin_ = graph_node; }
+  void set_device(Device device) { device_ = device; }
+  [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] PrimitiveNode& node(NodeId id) const { return graph_->nodes[id]; }
   [[nodiscard]] NodeId next_id() const { return static_cast<NodeId>(graph_->nodes.size()); }
 
@@ -82,6 +84,7 @@ class ExprBuilder {
   Premises* premises_;
   std::unordered_multimap<size_t, NodeId> shared_;  // by hash
   uint32_t origin_ = 0;
+  Device device_;
 };
 
 DType widened(DType dtype);

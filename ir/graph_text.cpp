@@ -19,6 +19,7 @@ constexpr auto kCallFlags = std::to_array<std::pair<std::string_view, bool Call:
     {"random", &Call::is_random},
     {"may_raise", &Call::may_raise},
     {"opaque", &Call::is_opaque},
+    {"tf32", &Call::may_use_tf32},
 });
 
 template <typename Items, typename Print>

@@ -64,6 +64,7 @@ struct PrimitiveNode {
   // Set if the node is what this graph value's memory holds, until the next node that says so.
   std::optional<GraphValue> storage;
   uint32_t origin = 0;  // the graph node that it came from
+  Device device;        // its operands are there too, or are single elements on the CPU
 };
 
 // Whether each of the view's elements is the node's element at the same coordinates.

@@ -29,7 +29,9 @@ enum class DeviceKind : int8_t { kCpu = 0, kCuda = 1 };
 struct Device {
   DeviceKind kind = DeviceKind::kCpu;
   int8_t index = -1;
-  bool operator==(const Device&) const = default;
+  auto operator<=>(const Device&) const = default;
+
+  [[nodiscard]] bool is_cuda() const { return kind == DeviceKind::kCuda; }
 };
 
 // Sizes or strides, in elements.

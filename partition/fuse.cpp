@@ -1,6 +1,7 @@
 #include "partition/fuse.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <ranges>
 
@@ -46,7 +47,7 @@ class Fuser {
     }
   }
 
-  void add_stage(Stage stage) {
+  void add_stage(Stage stage, ir::Device device) {
     const std::vector<Access> accesses = accesses_of(stage.nest);
     Position latest = -1;   // that the stage must follow
     Position earliest = 0;  // that it may join
@@ -68,7 +69,7 @@ class Fuser {
     Position position = end();
     for (const Position candidate : candidates) {
       auto* group = candidate >= earliest ? std::get_if<FusionGroup>(&items_[candidate]) : nullptr;
-      if (group != nullptr && group->try_add(stage)) {
+      if (group != nullptr && devices_.at(candidate) == device && group->try_add(stage)) {
         position = candidate;
         break;
       }
@@ -82,6 +83,7 @@ class Fuser {
       buffer.first_use = std::min(buffer.first_use.value_or(position), position);
     }
     if (stage.nest.has(StoreKind::kCheck)) last_barrier_ = std::max(last_barrier_, position);
+    devices_[position] = device;
     if (position == end()) items_.emplace_back(FusionGroup(std::move(stage), premises_));
   }
 
@@ -98,7 +100,8 @@ class Fuser {
         fused.emplace_back(std::get<NodeId>(item));
         continue;
       }
-      FusedKernel kernel{.origins = {group->origins().begin(), group->origins().end()}};
+      FusedKernel kernel{.origins = {group->origins().begin(), group->origins().end()},
+                         .device = devices_.at(static_cast<Position>(&item - items_.data()))};
       for (const LoopNest& pass : group->passes()) {
         for (const Access& access : accesses_of(pass)) {
           kernel.writes_input |= access.store != nullptr && access.buffer < input_count_;
@@ -129,7 +132,8 @@ class Fuser {
   ir::Premises& premises_;
   std::vector<BufferState> buffers_;
   std::vector<std::variant<NodeId, FusionGroup>> items_;
-  Position last_barrier_ = -1;  // the last call or check
+  std::map<Position, ir::Device> devices_;  // of the groups
+  Position last_barrier_ = -1;              // the last call or check
 };
 
 }  // namespace
@@ -144,7 +148,7 @@ std::vector<FusedItem> fuse(const ir::PrimitiveGraph& primitives, size_t input_c
   Fuser fuser(primitives, input_count, placement, premises);
   for (NodeId id = 0; id < stages.size(); ++id) {
     fuser.add_node(id);
-    for (Stage& stage : stages[id]) fuser.add_stage(std::move(stage));
+    for (Stage& stage : stages[id]) fuser.add_stage(std::move(stage), primitives.nodes[id].device);
   }
   return std::move(fuser).finish();
 }

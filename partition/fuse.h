@@ -14,6 +14,9 @@ struct FusedKernel {
   std::vector<Size> symbols;      // what each of the plan's stands for, over the graph's
   std::vector<uint32_t> origins;  // graph nodes
   bool writes_input = false;
+  ir::Device device;
+  // By argument: in the CPU's memory. A GPU's kernel reads only single elements of those.
+  std::vector<bool> is_on_host;
 
   // One of the plan's sizes, over the graph's symbols.
   [[nodiscard]] Size in_graph(const Size& size) const;

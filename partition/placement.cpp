@@ -54,7 +54,10 @@ void find_live_nodes(const ir::Graph& graph, const ir::PrimitiveGraph& primitive
     }
     if (node.kind == NodeKind::kMemory && node.storage && is_home_used[*node.storage]) expose(id);
     if (placement.places[id] == Place::kDead) continue;
-    for (const ir::View& operand : node.operands) need(operand.node, Place::kInlined);
+    for (const ir::View& operand : node.operands) {
+      need(operand.node,
+           nodes[operand.node].device == node.device ? Place::kInlined : Place::kTemporary);
+    }
     if (node.kind == NodeKind::kMemory) {
       expose(id);
     } else if (node.kind == NodeKind::kCall) {

@@ -54,7 +54,7 @@ class Scheduler {
     for (const GraphValue output : graph_.outputs) schedule_.outputs.push_back(tensor_of_[output]);
     std::ranges::for_each(schedule_.outputs, [&](GraphValue output) { make_exist(output); });
     plan_releases();
-    plan_arena();
+    plan_arenas();
     find_preconditions();
     return std::move(schedule_);
   }
@@ -94,7 +94,8 @@ class Scheduler {
 
   void need(GraphValue value, Need need) {
     const ir::ValueFacts& facts = values_[value];
-    if (facts.is_reinterpreted || (facts.type != nullptr && facts.type->device != ir::Device{})) {
+    if (facts.is_reinterpreted || (facts.type != nullptr && facts.type->device != ir::Device{} &&
+                                   !facts.type->device.is_cuda())) {
       need = Need::kIdentity;
     }
     needs_[tensor_of_[value]] = std::max(needs_[tensor_of_[value]], need);
@@ -143,11 +144,19 @@ class Scheduler {
     return buffer < values_.size() && placement_.is_exposed[buffer];
   }
 
+  [[nodiscard]] ir::Device device_of(BufferId buffer) const {
+    if (buffer >= values_.size()) return primitives_.nodes[buffer - values_.size()].device;
+    return values_[buffer].type != nullptr ? values_[buffer].type->device : ir::Device{};
+  }
+
   void add_kernel(FusedKernel kernel) {
     std::vector<GraphValue> used;
     for (const auto& [buffer, offset] : kernel.arguments) {
       if (is_tensor_memory(buffer)) used.push_back(buffer);
+      kernel.is_on_host.push_back(!device_of(buffer).is_cuda());
     }
+    schedule_.scatters_in_any_order |=
+        kernel.device.is_cuda() && kernel.plan.passes.front().has(StoreKind::kScatter);
     const bool commits = kernel.writes_input;
     append({std::move(kernel), commits}, used);
   }
@@ -190,24 +199,31 @@ class Scheduler {
     return ir::span_of(node.sizes, node.strides) * byte_size(node.dtype);
   }
 
-  void plan_arena() {
-    std::vector<ArenaRequest> requests;
-    std::map<BufferId, size_t> request_of;
+  void plan_arenas() {
+    struct Requests {
+      std::vector<ArenaRequest> list;
+      std::map<BufferId, size_t> position_of;
+    };
+    std::map<ir::Device, Requests> by_device;
     for (size_t step = 0; step < schedule_.steps.size(); ++step) {
       const auto* kernel = std::get_if<FusedKernel>(&schedule_.steps[step].action);
       if (kernel == nullptr) continue;
       for (const auto& [buffer, offset] : kernel->arguments) {
         if (is_tensor_memory(buffer)) continue;
-        const auto [entry, is_new] = request_of.try_emplace(buffer, requests.size());
+        auto& [requests, position_of] = by_device[device_of(buffer)];
+        const auto [entry, is_new] = position_of.try_emplace(buffer, requests.size());
         if (is_new) requests.push_back({byte_count(buffer), step});
         requests[entry->second].last_step = step;
       }
     }
-    const ArenaLayout layout = lay_out_arena(requests);
-    for (const auto& [buffer, request] : request_of) {
-      schedule_.arena.push_back({buffer, layout.offsets[request]});
+    for (const auto& [device, requests] : by_device) {
+      const ArenaLayout layout = lay_out_arena(requests.list);
+      Schedule::Arena& arena = schedule_.arenas[device];
+      for (const auto& [buffer, position] : requests.position_of) {
+        arena.buffers.push_back({buffer, layout.offsets[position]});
+      }
+      arena.bytes = layout.bytes;
     }
-    schedule_.arena_bytes = layout.bytes;
   }
 
   void find_preconditions() {

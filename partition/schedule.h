@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -37,16 +38,21 @@ struct Schedule {
     BufferId buffer;
     Size offset;  // in bytes
   };
+  struct Arena {
+    std::vector<ArenaBuffer> buffers;
+    Size bytes = 0;
+  };
 
   std::vector<Step> steps;
   std::vector<ir::GraphValue> outputs;
-  std::vector<ArenaBuffer> arena;  // any other buffer is the memory of the value with its number
-  Size arena_bytes = 0;
+  // A buffer that is in none is the memory of the value with its number.
+  std::map<ir::Device, Arena> arenas;
 
   // The schedule gives eager's results only if these overlap no other input, and these fit.
   std::vector<ir::GraphValue> written_inputs;
   std::vector<ir::NumberRange> number_ranges;
   bool leaves_memory_undefined = false;   // as `empty` does, unless algorithms are deterministic
+  bool scatters_in_any_order = false;     // as a GPU does, unless algorithms are deterministic
   std::vector<ir::Condition> conditions;  // on sizes, beyond the graph's facts
 };
 

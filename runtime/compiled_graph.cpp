@@ -2,6 +2,7 @@
 
 #include "codegen/host_target.h"
 #include "ir/graph_verifier.h"
+#include "runtime/cuda/simulation.h"
 #include "runtime/graph_variants.h"
 #include "runtime/replayed_graph.h"
 
@@ -11,7 +12,8 @@ std::unique_ptr<CompiledGraph> compile_graph(const ir::Graph& graph,
                                              const CompiledGraph::Options& options) {
   ir::verify(graph);
   if (options.fuse && codegen::host_target().can_run_kernels) {
-    if (auto fused = make_graph_with_variants(graph, options)) return fused;
+    const std::optional<ir::Graph> moved = cuda::moved_to_simulated_device(graph);
+    if (auto fused = make_graph_with_variants(moved ? *moved : graph, options)) return fused;
   }
   return make_replayed_graph(graph);
 }

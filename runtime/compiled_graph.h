@@ -36,8 +36,8 @@ struct GraphRun {
 class CompiledGraph {
  public:
   struct Options {
-    bool fuse = true;  // false replays every operator through the dispatcher
-    bool reduce_overhead = false;
+    bool fuse = true;              // false replays every operator through the dispatcher
+    bool reduce_overhead = false;  // launches neighbouring CUDA kernels as one CUDA graph
   };
 
   virtual ~CompiledGraph() = default;
@@ -47,7 +47,7 @@ class CompiledGraph {
   // Reentrant, and callable from several threads at once.
   //
   // Throws what an operator throws. A kernel's failed check throws eager's error too once the run
-  // is committed, and any exception before that.
+  // is committed, and any exception before that. On a GPU it is a device-side assertion.
   virtual void run(GraphRun& run) const = 0;
 
   // Kernel launches in one run.

@@ -10,6 +10,8 @@
 #include "ir/layout.h"
 #include "runtime/boxed_call.h"
 #include "runtime/cpu_device.h"
+#include "runtime/cuda/device_scope.h"
+#include "runtime/cuda/launch.h"
 #include "runtime/preconditions.h"
 #include "runtime/replayed_graph.h"
 #include "runtime/workspace.h"
@@ -34,6 +36,7 @@ struct Frame {
   GraphInput* values;  // by graph value
   c10::IValue* slots;
   BoxedCall::Stack stack;
+  cuda::LaunchQueue queue;
 };
 
 // Where a tensor goes when it comes to exist.
@@ -61,11 +64,19 @@ struct Launch {
   }
 };
 
+struct CudaLaunch {
+  cuda::Launch launch;
+
+  void operator()(Frame& frame) const { launch.run(frame.addresses, frame.sizes, frame.queue); }
+};
+
 struct Allocate {
   Binding result;
+  const cuda::Gpu* gpu;  // null for the CPU
 
   void operator()(Frame& frame) const {
-    result.bind(frame, allocate_on_cpu(*result.type, frame.sizes));
+    result.bind(frame, gpu != nullptr ? cuda::DeviceScope(*gpu).allocate(*result.type, frame.sizes)
+                                      : allocate_on_cpu(*result.type, frame.sizes));
   }
 };
 
@@ -100,7 +111,7 @@ void restore_recorded_layout(c10::IValue& result, const RunType& type, const int
   const at::Tensor& tensor = result.toTensor();
   TORCH_CHECK(tensor.defined() && tensor.sizes() == geometry.sizes &&
                   tensor.scalar_type() == static_cast<c10::ScalarType>(type.dtype) &&
-                  tensor.device().type() == static_cast<c10::DeviceType>(type.device.kind),
+                  tensor.device() == cuda::torch_device(type.device),
               "framejit: an operator's result has another type than when it was recorded");
   if (has_strides(tensor, geometry)) return;
   const c10::AutoGradMode keep_history(tensor.requires_grad());
@@ -118,6 +129,7 @@ struct Dispatch {
   std::vector<Result> results;
 
   void operator()(Frame& frame) const {
+    frame.queue.flush();
     if (needs_autograd) {
       call.run(frame.values, frame.sizes, frame.stack);
     } else {
@@ -142,8 +154,10 @@ struct BumpVersion {
   }
 };
 
+using Action = std::variant<Launch, CudaLaunch, Allocate, Alias, Dispatch, BumpVersion>;
+
 struct Step {
-  std::variant<Launch, Allocate, Alias, Dispatch, BumpVersion> action;
+  Action action;
   bool commits;
   std::vector<uint32_t> released_slots;
 };
@@ -154,9 +168,15 @@ struct Program {
     uint32_t address;
     GraphValue input;
   };
-  struct ArenaAddress {
-    uint32_t address;
-    RunSize offset;
+  struct Arena {
+    std::vector<std::pair<uint32_t, RunSize>> offsets;  // each with its address
+    RunSize bytes;
+
+    void bind(Frame& frame, void* memory) const {
+      for (const auto& [address, offset] : offsets) {
+        frame.addresses[address] = static_cast<std::byte*>(memory) + offset.in(frame.sizes);
+      }
+    }
   };
 
   ir::SizeProgram sizes;
@@ -164,8 +184,8 @@ struct Program {
   std::vector<Address> read_inputs;
   std::vector<Address> written_inputs;
   std::vector<Address> numbers;
-  std::vector<ArenaAddress> arena;
-  RunSize arena_bytes;
+  Arena arena;
+  std::map<const cuda::Gpu*, Arena> gpu_arenas;  // of every GPU that has a kernel
   std::vector<GraphValue> outputs;
   std::vector<uint32_t> output_slots;  // kNone for an input
   size_t address_count = 0;
@@ -174,10 +194,19 @@ struct Program {
   bool is_long_running = false;
 };
 
+const cuda::Gpu* gpu_for(ir::Device device) {
+  return device.is_cuda() ? cuda::Gpu::find(device.index) : nullptr;
+}
+
 class ProgramBuilder {
  public:
-  ProgramBuilder(const ir::Graph& graph, const ir::GraphValues& values, const Schedule& schedule)
-      : graph_(graph), values_(values), schedule_(schedule), slots_(values.size(), kNone) {}
+  ProgramBuilder(const ir::Graph& graph, const ir::GraphValues& values, const Schedule& schedule,
+                 const CompiledGraph::Options& options)
+      : graph_(graph),
+        values_(values),
+        schedule_(schedule),
+        options_(options),
+        slots_(values.size(), kNone) {}
 
   Program build() && {
     compile_kernels();
@@ -200,25 +229,34 @@ class ProgramBuilder {
 
  private:
   void compile_kernels() {
-    std::vector<const partition::FusedKernel*> kernels;
+    std::vector<const partition::FusedKernel*> cpu_kernels;
+    std::vector<const partition::FusedKernel*> cuda_kernels;
     for (const Schedule::Step& step : schedule_.steps) {
       if (const auto* alias = std::get_if<Schedule::Alias>(&step.action)) {
         aliased_roots_.insert(values_[alias->value].root);
       } else if (const auto* kernel = std::get_if<partition::FusedKernel>(&step.action)) {
-        kernels.push_back(kernel);
+        (kernel->device.is_cuda() ? cuda_kernels : cpu_kernels).push_back(kernel);
+        if (kernel->device.is_cuda()) program_.gpu_arenas.try_emplace(gpu_for(kernel->device));
         for (const auto& [buffer, offset] : kernel->arguments) {
           addresses_.try_emplace(buffer, addresses_.size());
         }
       }
     }
-    launches_ = prepare_cpu_launches(kernels, addresses_, program_.sizes);
+    cpu_launches_ = prepare_cpu_launches(cpu_kernels, addresses_, program_.sizes);
+    cuda_launches_ =
+        cuda::prepare_launches(cuda_kernels, addresses_, program_.sizes, options_.reduce_overhead);
+    program_.kernel_count = cpu_launches_.size() + cuda_launches_.size();
   }
 
   void find_addresses() {
     program_.address_count = addresses_.size();
-    program_.arena_bytes = {schedule_.arena_bytes, program_.sizes};
-    for (const auto& [buffer, offset] : schedule_.arena) {
-      program_.arena.push_back({addresses_.at(buffer), {offset, program_.sizes}});
+    for (const auto& [device, planned] : schedule_.arenas) {
+      Program::Arena& arena =
+          device.is_cuda() ? program_.gpu_arenas[gpu_for(device)] : program_.arena;
+      arena.bytes = {planned.bytes, program_.sizes};
+      for (const auto& [buffer, offset] : planned.buffers) {
+        arena.offsets.emplace_back(addresses_.at(buffer), RunSize(offset, program_.sizes));
+      }
     }
     for (const auto& [buffer, address] : addresses_) {
       if (buffer >= graph_.inputs.size()) break;
@@ -241,12 +279,15 @@ class ProgramBuilder {
     return binding;
   }
 
-  Launch prepare(const partition::FusedKernel& kernel) {
+  Action prepare(const partition::FusedKernel& kernel) {
     kernel_cost_ += kernel.plan.cost().hint();
-    return {std::move(launches_[program_.kernel_count++])};
+    if (kernel.device.is_cuda()) return CudaLaunch{std::move(cuda_launches_[next_cuda_launch_++])};
+    return Launch{std::move(cpu_launches_[next_cpu_launch_++])};
   }
 
-  Allocate prepare(const Schedule::Allocate& step) { return {binding_for(step.value)}; }
+  Allocate prepare(const Schedule::Allocate& step) {
+    return {binding_for(step.value), gpu_for(values_[step.value].type->device)};
+  }
   static BumpVersion prepare(const Schedule::BumpVersion& step) { return {step.value}; }
 
   Alias prepare(const Schedule::Alias& step) {
@@ -274,8 +315,12 @@ class ProgramBuilder {
   const ir::Graph& graph_;
   const ir::GraphValues& values_;
   const Schedule& schedule_;
+  const CompiledGraph::Options& options_;
   Program program_;
-  std::vector<CpuLaunch> launches_;
+  std::vector<CpuLaunch> cpu_launches_;
+  std::vector<cuda::Launch> cuda_launches_;
+  size_t next_cpu_launch_ = 0;
+  size_t next_cuda_launch_ = 0;
   AddressNumbers addresses_;
   std::set<GraphValue> aliased_roots_;
   std::vector<uint32_t> slots_;  // by value
@@ -286,14 +331,16 @@ class ProgramBuilder {
 
 class FusedGraph final : public CompiledGraph {
  public:
-  FusedGraph(const ir::Graph& graph, const ir::GraphValues& values, const Schedule& schedule)
-      : program_(ProgramBuilder(graph, values, schedule).build()),
+  FusedGraph(const ir::Graph& graph, const ir::GraphValues& values, const Schedule& schedule,
+             const Options& options)
+      : program_(ProgramBuilder(graph, values, schedule, options).build()),
         preconditions_(graph, schedule, program_.sizes),
         description_(partition::describe(schedule, graph)),
         input_count_(graph.inputs.size()),
         table_bytes_((program_.address_count * sizeof(void*)) +
                      (values.size() * sizeof(GraphInput))) {
-    if (!preconditions_.is_empty()) fallback_ = make_replayed_graph(graph);
+    if (!preconditions_.is_empty() || !program_.gpu_arenas.empty())
+      fallback_ = make_replayed_graph(graph);
   }
 
   void run(GraphRun& run) const override {
@@ -302,25 +349,22 @@ class FusedGraph final : public CompiledGraph {
       sizes.resize_for_overwrite(program_.sizes.slot_count());
       compute_sizes(program_.sizes, run.symbols, sizes.data());
     }
-    if (fallback_ && !preconditions_.hold(run.inputs, sizes.data())) {
+    if (fallback_ && !(preconditions_.hold(run.inputs, sizes.data()) && can_launch())) {
       fallback_->run(run);
       return;
     }
-    const int64_t arena_bytes = program_.arena_bytes.in(sizes.data());
+    const int64_t arena_bytes = program_.arena.bytes.in(sizes.data());
     const Workspace workspace(arena_bytes + table_bytes_);
     c10::SmallVector<c10::IValue, 16> slots(program_.slot_count);
     auto** addresses = reinterpret_cast<void**>(workspace.data() + arena_bytes);
     Frame frame{sizes.data(), addresses,
                 reinterpret_cast<GraphInput*>(addresses + program_.address_count), slots.data()};
     bind_inputs(frame, run.inputs);
-    for (const auto& [address, offset] : program_.arena) {
-      addresses[address] = workspace.data() + offset.in(frame.sizes);
-    }
-
-    for (const Step& step : program_.steps) {
-      run.is_committed |= step.commits;
-      std::visit([&](const auto& action) { action(frame); }, step.action);
-      for (const uint32_t slot : step.released_slots) slots[slot] = c10::IValue();
+    program_.arena.bind(frame, workspace.data());
+    if (program_.gpu_arenas.empty()) {
+      take_steps(frame, run);
+    } else {
+      take_steps_with_gpus(frame, run);
     }
     for (size_t i = 0; i < program_.outputs.size(); ++i) {
       const uint32_t slot = program_.output_slots[i];
@@ -334,6 +378,41 @@ class FusedGraph final : public CompiledGraph {
   [[nodiscard]] std::string describe() const override { return description_; }
 
  private:
+  [[nodiscard]] bool can_launch() const {
+    return std::ranges::all_of(program_.gpu_arenas, [](const auto& item) {
+      return cuda::DeviceScope(*item.first).enter_context();
+    });
+  }
+
+  [[gnu::always_inline]] void take_steps(Frame& frame, GraphRun& run) const {
+    for (const Step& step : program_.steps) {
+      run.is_committed |= step.commits;
+      std::visit([&](const auto& action) { action(frame); }, step.action);
+      for (const uint32_t slot : step.released_slots) {
+        if (!frame.queue.is_empty()) frame.queue.keep_until_flushed(std::move(frame.slots[slot]));
+        frame.slots[slot] = c10::IValue();
+      }
+    }
+  }
+
+  // Arenas go back to the allocator while their kernels may still run. It hands them out again only
+  // for later work on the same stream.
+  [[gnu::noinline]] void take_steps_with_gpus(Frame& frame, GraphRun& run) const {
+    c10::SmallVector<c10::DataPtr, 2> arenas;
+    for (const auto& [gpu, arena] : program_.gpu_arenas) {
+      if (arena.offsets.empty()) continue;
+      arenas.push_back(cuda::DeviceScope(*gpu).allocate(arena.bytes.in(frame.sizes)));
+      arena.bind(frame, arenas.back().get());
+    }
+    try {
+      take_steps(frame, run);
+    } catch (...) {
+      frame.queue.flush();  // Writes that came before the error must happen.
+      throw;
+    }
+    frame.queue.flush();
+  }
+
   void bind_inputs(Frame& frame, const GraphInput* inputs) const {
     std::copy_n(inputs, input_count_, frame.values);
     // First, since asking to write may move a lazily copied storage.
@@ -360,8 +439,18 @@ class FusedGraph final : public CompiledGraph {
 std::unique_ptr<CompiledGraph> make_fused_graph(const ir::Graph& graph,
                                                 const ir::GraphValues& values,
                                                 const Schedule& schedule,
-                                                const CompiledGraph::Options& /*options*/) {
-  return std::make_unique<FusedGraph>(graph, values, schedule);
+                                                const CompiledGraph::Options& options) {
+  const auto lacks_gpu = [&](const Schedule::Step& step) {
+    ir::Device device;
+    if (const auto* kernel = std::get_if<partition::FusedKernel>(&step.action))
+      device = kernel->device;
+    if (const auto* made = std::get_if<Schedule::Allocate>(&step.action)) {
+      device = values[made->value].type->device;
+    }
+    return device.is_cuda() && gpu_for(device) == nullptr;
+  };
+  if (std::ranges::any_of(schedule.steps, lacks_gpu)) return make_replayed_graph(graph);
+  return std::make_unique<FusedGraph>(graph, values, schedule, options);
 }
 
 }  // namespace framejit::runtime

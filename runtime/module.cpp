@@ -2,6 +2,7 @@
 #include <array>
 
 #include "runtime/callables.h"
+#include "runtime/cuda/simulation.h"
 #include "runtime/report.h"
 #include "runtime/settings.h"
 #include "tracer/natives.h"
@@ -76,6 +77,16 @@ PyObject* force_exit_pending(PyObject* /*module*/, PyObject* /*unused*/) {
   return PyBool_FromLong(static_cast<long>(test_mode.guards_until_exit != 0));
 }
 
+PyObject* simulate_cuda(PyObject* /*module*/, PyObject* arguments) {
+  const char* library = nullptr;
+  int ordinal = 0;
+  if (PyArg_ParseTuple(arguments, "z|i", &library, &ordinal) == 0) return nullptr;
+  return guarded([&] {
+    library != nullptr ? cuda::start_simulation(library, ordinal) : cuda::stop_simulation();
+    return PyRef::borrow(Py_None);
+  });
+}
+
 PyRef create_module() {
   static auto methods = std::to_array<PyMethodDef>({
       {"stats", stats, METH_NOARGS},
@@ -84,6 +95,7 @@ PyRef create_module() {
       {"set_test_mode", _PyCFunction_CAST(set_test_mode), METH_VARARGS | METH_KEYWORDS},
       {"force_exit", force_exit, METH_O},
       {"force_exit_pending", force_exit_pending, METH_NOARGS},
+      {"simulate_cuda", simulate_cuda, METH_VARARGS},
       {},
   });
   static PyModuleDef definition{PyModuleDef_HEAD_INIT, "framejit._C", nullptr, -1, methods.data()};

@@ -26,7 +26,8 @@ struct Bytes {
 
 Preconditions::Preconditions(const ir::Graph& graph, const partition::Schedule& schedule,
                              ir::SizeProgram& sizes)
-    : leaves_memory_undefined_(schedule.leaves_memory_undefined) {
+    : leaves_memory_undefined_(schedule.leaves_memory_undefined),
+      scatters_in_any_order_(schedule.scatters_in_any_order) {
   for (const auto [input, dtype] : schedule.number_ranges) {
     const auto kind = std::get<ir::NumberKind>(graph.inputs[input]);
     if (dtype == ir::DType::kFloat64 || dtype == ir::DType::kBool ||
@@ -45,8 +46,9 @@ Preconditions::Preconditions(const ir::Graph& graph, const partition::Schedule& 
   if (schedule.written_inputs.empty()) return;
   for (ir::GraphValue input = 0; input < graph.inputs.size(); ++input) {
     const auto* type = std::get_if<ir::TensorType>(&graph.inputs[input]);
-    // Other devices' tensors are only used by calls, which keep their order.
-    if (type == nullptr || type->device.kind != ir::DeviceKind::kCpu ||
+    // CUDA shares the host's address space. Other devices' tensors are only used by calls, which
+    // keep their order.
+    if (type == nullptr || (type->device.kind != ir::DeviceKind::kCpu && !type->device.is_cuda()) ||
         ir::element_count(type->sizes) == 0) {
       continue;
     }
@@ -63,6 +65,7 @@ bool Preconditions::hold(const GraphInput* inputs, const int64_t* sizes) const {
       at::globalContext().deterministicFillUninitializedMemory()) {
     return false;
   }
+  if (scatters_in_any_order_ && at::globalContext().deterministicAlgorithms()) return false;
   for (const NumberLimits& limits : numbers_) {
     const GraphInput& input = inputs[limits.input];
     const double value =

@@ -15,7 +15,8 @@ class Preconditions {
                 ir::SizeProgram& sizes);
 
   [[nodiscard]] bool is_empty() const {
-    return numbers_.empty() && extents_.empty() && !leaves_memory_undefined_;
+    return numbers_.empty() && extents_.empty() && !leaves_memory_undefined_ &&
+           !scatters_in_any_order_;
   }
   [[nodiscard]] bool hold(const GraphInput* inputs, const int64_t* sizes) const;
 
@@ -39,6 +40,7 @@ class Preconditions {
   std::vector<Extent> extents_;  // written ones first; empty if none is
   size_t written_count_ = 0;
   bool leaves_memory_undefined_;
+  bool scatters_in_any_order_;
 };
 
 }  // namespace framejit::runtime

@@ -62,22 +62,36 @@ Rule logical(Primitive primitive) {
   };
 }
 
+// On CUDA, eager does not round a scalar to a half type before it adds or multiplies.
+Expr term(Operation& op, size_t position, DType dtype) {
+  return op.value(position, op.is_host_scalar(position) ? widened(dtype) : dtype);
+}
+
 // first + alpha * second, or minus.
 Rule scaled_sum(size_t first, size_t second, Primitive combine) {
   return [=](Operation& op) {
     const DType dtype = op.promoted({0, 1});
-    const Expr left = op.value(first, dtype);
-    const Expr right = op.value(second, dtype);
+    const Expr left = term(op, first, dtype);
+    const Expr right = term(op, second, dtype);
     if (op.is_constant(2, 1)) return apply(combine, {left, right});
-    const Expr alpha = op.value(2, dtype);
+    const Expr alpha = term(op, 2, dtype);
     return mul_add(right, combine == kSub ? -alpha : alpha, left);
   };
 }
 
-// When it multiplies or divides a half type by one element, eager does not round that element.
+Expr scale_on_cuda(Operation& op, Primitive primitive, DType dtype) {
+  if (primitive == kMul) return term(op, 0, dtype) * term(op, 1, dtype);
+  const Expr dividend = op.value(0, dtype);
+  if (!op.is_host_scalar(1)) return dividend / op.value(1, dtype);
+  return dividend * (1 / op.value(1, DType::kFloat64)).to(dividend.dtype());
+}
+
+// When it multiplies or divides a half type by one element on the CPU, eager does not round that
+// element.
 Rule scaling(Primitive primitive) {
   return [primitive](Operation& op) {
     const DType dtype = primitive == kDiv ? floating_promoted(op) : op.promoted({0, 1});
+    if (op.is_on_cuda()) return scale_on_cuda(op, primitive, dtype);
     const bool is_one_element =
         !op.is_tensor(1) || span_of(op.tensor(1).sizes(), op.tensor(1).view().strides) == 1;
     return apply(primitive,
@@ -114,7 +128,12 @@ Expr divide_with(Operation& op, Binary compute) {
   require(!is_half(dtype));  // eager rounds after some steps and not others
   const Expr dividend = op.value(0, dtype);
   const Expr divisor = op.value(1, dtype);
-  const bool is_constant = op.builder().node(divisor.view().node).kind == NodeKind::kConstant;
+  const PrimitiveNode& source = op.builder().node(divisor.view().node);
+  const bool is_constant = source.kind == NodeKind::kConstant;
+  // On CUDA, eager multiplies by a scalar's reciprocal, and gives what the GPU gives for x / 0.
+  if (op.is_on_cuda()) {
+    require(is_floating(dtype) ? !op.is_host_scalar(1) : is_constant && source.bits != 0);
+  }
   if (!is_floating(dtype) && !is_constant) op.fail_if(equal(divisor, 0));
   return compute(dividend, divisor);
 }
@@ -182,11 +201,20 @@ Expr interpolate(Operation& op) {
                  where(is_near_start, start, end));
 }
 
+Expr add_combined_on_cuda(Operation& op, Primitive combine, DType dtype) {
+  const Expr self = op.value(0, dtype);
+  const Expr first = op.value(1, dtype);
+  const Expr second = term(op, 2, dtype);
+  if (combine == kMul && op.is_constant(3, 1)) return mul_add(first, second, self);
+  return mul_add(op.value(3, widened(dtype)), apply(combine, {first, second}), self);
+}
+
 // self + value * first (combined with) second.
 Rule add_combined(Primitive combine) {
   return [combine](Operation& op) {
     const DType dtype = op.promoted({0, 1, 2});
     require(is_floating(dtype) || combine == kMul);
+    if (op.is_on_cuda()) return add_combined_on_cuda(op, combine, dtype);
     const Expr scaled = op.value(3, widened(dtype)) * op.value(1, dtype);
     const Expr second = op.value(2, dtype);
     const Expr self = op.value(0, dtype);

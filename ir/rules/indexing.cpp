@@ -93,6 +93,8 @@ Expr index_add(Operation& op) {
 }
 
 Expr index_put(Operation& op) {
+  // On CUDA, eager sorts the indices, so that its sums are the same in every run.
+  require(!(op.is_on_cuda() && op.flag(3) && is_floating(op.result_dtype())));
   const Selection target = select(op, op.destination(), op.tensors(1), NegativeIndex::kWraps);
   return scatter(op.flag(3) ? kAdd : kCopy, target.base, target.indices, op.tensor(2));
 }

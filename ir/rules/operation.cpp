@@ -73,6 +73,11 @@ bool Operation::is_tensor(size_t position) const {
 
 bool Operation::is_size(size_t position) const { return get_if<Size>(position) != nullptr; }
 
+bool Operation::is_host_scalar(size_t position) const {
+  return is_on_cuda() && (!is_tensor(position) ||
+                          !builder_->node(source(position)->expr.view().node).device.is_cuda());
+}
+
 bool Operation::is_constant(size_t position, double value) const {
   return has(position) && source(position) == nullptr && !is_size(position) &&
          real(position) == value;

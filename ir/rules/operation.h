@@ -24,11 +24,14 @@ class Operation {
 
   [[nodiscard]] ExprBuilder& builder() const { return *builder_; }
   [[nodiscard]] Premises& premises() const { return builder_->premises(); }
+  [[nodiscard]] bool is_on_cuda() const { return builder_->device().is_cuda(); }
   [[nodiscard]] DType result_dtype() const { return result_type().dtype; }
   [[nodiscard]] const Shape& result_sizes() const { return result_type().sizes; }
 
   [[nodiscard]] bool has(size_t position) const;  // present and not None
   [[nodiscard]] bool is_tensor(size_t position) const;
+  // On CUDA, a number or a CPU tensor. Eager has other formulas for these.
+  [[nodiscard]] bool is_host_scalar(size_t position) const;
   [[nodiscard]] bool is_size(size_t position) const;  // an integer that is not constant
   [[nodiscard]] bool is_constant(size_t position, double value) const;
   [[nodiscard]] bool flag(size_t position) const;

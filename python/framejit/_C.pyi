@@ -85,3 +85,6 @@ def force_exit(n: int, /) -> None:
 
 def force_exit_pending() -> bool:
     """Whether the forced exit has yet to fire."""
+
+def simulate_cuda(library: str | None, ordinal: int = 0, /) -> None:
+    """Compile graphs of CPU tensors for a device of this test double of the driver; None stops."""

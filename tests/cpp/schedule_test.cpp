@@ -55,7 +55,7 @@ TEST(Schedule, SoftmaxIsOneKernelThatNeedsNoArena) {
     %out = aten::softmax.int(%scaled, -1, None) -> (f32[64, 256])
     return %out)");
   EXPECT_EQ(planned.steps(), "kernel aten::mul.Tensor aten::softmax.int\n");
-  EXPECT_EQ(planned.schedule.arena_bytes, 0);
+  EXPECT_TRUE(planned.schedule.arenas.empty());
 }
 
 TEST(Schedule, SlicesAtDifferentOffsetsShareAPlan) {

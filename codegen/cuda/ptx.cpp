@@ -1,0 +1,66 @@
+#include "codegen/cuda/ptx.h"
+
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <stdexcept>
+
+#include "codegen/cuda/gpu_kernel.h"
+
+namespace framejit::codegen {
+namespace {
+
+std::unique_ptr<llvm::TargetMachine> create_machine(const GpuTarget& target) {
+  const llvm::Triple triple("nvptx64-nvidia-cuda");
+  static const llvm::Target* const nvptx = [&] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    std::string error;
+    const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, error);
+    if (found == nullptr) throw std::logic_error("framejit: LLVM: " + error);
+    return found;
+  }();
+  llvm::TargetOptions options;
+  // Only `fmuladd` is fused. All other arithmetic then names its rounding, which binds ptxas too.
+  options.AllowFPOpFusion = llvm::FPOpFusion::Standard;
+  return std::unique_ptr<llvm::TargetMachine>(
+      nvptx->createTargetMachine(triple, "sm_" + std::to_string(target.architecture), "+ptx81",
+                                 options, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
+}
+
+}  // namespace
+
+PtxKernel compile_to_ptx(const GpuStage& stage, const GpuTarget& target) {
+  const std::unique_ptr<llvm::TargetMachine> machine = create_machine(target);
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module("kernel", context);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  const std::string name = emit_gpu_kernel(module, stage, target)->getName().str();
+
+  std::string problems;
+  llvm::raw_string_ostream problem_stream(problems);
+  if (llvm::verifyModule(module, &problem_stream)) {
+    throw std::logic_error("framejit: generated invalid LLVM IR: " + problems);
+  }
+  llvm::SmallString<0> text;
+  llvm::raw_svector_ostream stream(text);
+  {
+    llvm::legacy::PassManager passes;  // writes its last lines when it is destroyed
+    if (machine->addPassesToEmitFile(passes, stream, nullptr,
+                                     llvm::CodeGenFileType::AssemblyFile)) {
+      throw std::logic_error("framejit: LLVM cannot write PTX");
+    }
+    passes.run(module);
+  }
+  return {name, std::string(text)};
+}
+
+}  // namespace framejit::codegen

@@ -126,6 +126,15 @@ int64_t backend_settings() {
   return settings;
 }
 
+int64_t current_cuda_device() {
+  return c10::impl::getDeviceGuardImpl(c10::kCUDA)->getDevice().index();
+}
+
+bool allows_tf32() {
+  return at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
+         at::Float32Precision::TF32;
+}
+
 bool is_autocasting() { return autocasts(c10::impl::tls_local_dispatch_key_set().excluded_); }
 
 }  // namespace framejit::guards

@@ -39,5 +39,9 @@ bool is_autocasting();
 
 // The process-wide switches that choose among implementations, and with them strides and errors.
 int64_t backend_settings();
+// What "cuda" without an index stands for. Asking starts CUDA.
+int64_t current_cuda_device();
+// Whether products of float32 on CUDA may round their factors.
+bool allows_tf32();
 
 }  // namespace framejit::guards

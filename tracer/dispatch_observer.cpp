@@ -128,6 +128,7 @@ class CallReader {
     if (value.isString()) return {value.toStringRef()};
     if (value.isTensor()) return convert_tensor(value.toTensor(), is_written);
     if (value.isDevice()) {
+      observed_.depends_on_cuda_device |= value.toDevice() == c10::Device(c10::kCUDA);
       return {ir::Device{static_cast<ir::DeviceKind>(value.toDevice().type()),
                          value.toDevice().index()}};
     }
@@ -248,6 +249,9 @@ class CallReader {
     observed_.rarely_raises =
         builds_graph || (types.size() > 1 && (!made.writes.empty() || name_.ends_with("fill")));
     observed_.depends_on_backend = !op_.hasTag(at::Tag::pointwise);
+    observed_.depends_on_tf32 = is_product(name_) && !types.empty() && types[0].device.is_cuda() &&
+                                types[0].dtype == ir::DType::kFloat32;
+    made.may_use_tf32 = observed_.depends_on_tf32 && guards::allows_tf32();
     const bool is_arithmetic =
         divides(name_) ? std::ranges::none_of(types, is_integral) : op_.hasTag(at::Tag::pointwise);
     made.may_raise = !(is_arithmetic || is_total(name_)) || observed_.may_run_python ||

@@ -37,6 +37,8 @@ struct ObservedCall {
   bool rarely_raises =
       false;  // on overlapping operands, a stale view, or a value that does not fit
   bool depends_on_backend = false;
+  bool depends_on_cuda_device = false;  // it names "cuda" without an index
+  bool depends_on_tf32 = false;
   bool changes_requires_grad = false;
   std::string obstacle;  // why the call cannot be repeated through the dispatcher, if it cannot
 

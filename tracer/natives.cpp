@@ -166,6 +166,14 @@ PyRef backend_settings(Arguments /*unused*/) {
   return PyRef::check(PyLong_FromLongLong(guards::backend_settings()));
 }
 
+PyRef current_cuda_device(Arguments /*unused*/) {
+  return PyRef::check(PyLong_FromLongLong(guards::current_cuda_device()));
+}
+
+PyRef allows_tf32(Arguments /*unused*/) {
+  return PyRef::check(PyBool_FromLong(static_cast<long>(guards::allows_tf32())));
+}
+
 PyRef concatenate(Arguments a) {
   const PyRef separator = PyRef::check(PyUnicode_New(0, 0));
   return PyRef::check(PyUnicode_Join(separator.get(), tuple_of(a).get()));
@@ -205,6 +213,8 @@ PyObject* create_natives_module() {
       define<report_unraisable>("report_unraisable"),
       define<class_attribute>("class_attribute"),
       define<backend_settings>("backend_settings"),
+      define<current_cuda_device>("current_cuda_device"),
+      define<allows_tf32>("allows_tf32"),
       define<take_count>("take_count"),
       define<keys_of>("keys_of"),
       define<descriptor_of>("descriptor_of"),

@@ -100,6 +100,12 @@ Value OperatorCapture::commit(PyObject* result) {
   if (any_call(&ObservedCall::depends_on_backend)) {
     t_.values.specialize(t_.values.query(t_.values.known("natives.backend_settings"), {}));
   }
+  if (any_call(&ObservedCall::depends_on_cuda_device)) {
+    t_.values.specialize(t_.values.query(t_.values.known("natives.current_cuda_device"), {}));
+  }
+  if (any_call(&ObservedCall::depends_on_tf32)) {
+    t_.values.specialize(t_.values.query(t_.values.known("natives.allows_tf32"), {}));
+  }
   GraphPart& part = t_.part;
   const auto follow_segment = [&] {
     if (part.segment == t_.values.segment()) return;

@@ -46,6 +46,10 @@ bool divides(std::string_view name) {
   return is_among(name, " div divide floor_divide fmod remainder ");
 }
 
+bool is_product(std::string_view name) {
+  return is_among(name, " addmm baddbmm bmm dot linear matmul mm mv ");
+}
+
 bool only_indexes(std::string_view name) {
   return is_among(
       name,

@@ -12,6 +12,8 @@ namespace framejit::tracer {
 bool is_total(std::string_view name);
 // Raises on an integer zero.
 bool divides(std::string_view name);
+// A matrix product that a kernel may take over from BLAS.
+bool is_product(std::string_view name);
 // Reads integer tensors only as indices or masks, never as sizes.
 bool only_indexes(std::string_view name);
 // Gives sizes that depend on data, although it has no tag that says so.

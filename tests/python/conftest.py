@@ -1,9 +1,19 @@
 import pytest
+import torch
 
 import framejit
 from framejit import _C
 
-pytest.register_assert_rewrite("differential", "forced_exits")
+pytest.register_assert_rewrite(
+    "backends", "differential", "forced_exits", "kernel_checks", "simulated_gpu"
+)
+
+import backends  # noqa: E402
+
+GPUS = [
+    pytest.param(backends.Simulated(), id="simulated", marks=pytest.mark.simulated),
+    pytest.param(backends.Cuda(), id="cuda", marks=pytest.mark.gpu),
+]
 
 
 def pytest_addoption(parser):
@@ -11,6 +21,36 @@ def pytest_addoption(parser):
         "--every-guard", action="store_true", help="force every guard to fail, not a sample"
     )
     parser.addoption("--guard-seed", type=int, default=0, help="chooses the sample of guards")
+    parser.addoption(
+        "--device",
+        choices=["cpu", "cuda"],
+        default="cpu",
+        help="with cuda, test the CUDA back end on a GPU rather than in the simulator",
+    )
+    parser.addoption(
+        "--full-sizes", action="store_true", help="give workloads the sizes that a GPU's have"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    has_gpu = config.getoption("device") == "cuda"
+    if has_gpu and not torch.cuda.is_available():
+        raise pytest.UsageError("--device cuda needs a GPU that torch can use")
+    absent = "simulated" if has_gpu else "gpu"
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(absent)])
+    items[:] = [item for item in items if not item.get_closest_marker(absent)]
+
+
+@pytest.fixture(params=[pytest.param(backends.Cpu(), id="cpu"), *GPUS])
+def backend(request):
+    with backends.using(request.param):
+        yield request.param
+
+
+@pytest.fixture(params=GPUS)
+def gpu(request):
+    with backends.using(request.param):
+        yield request.param
 
 
 @pytest.fixture(autouse=True)

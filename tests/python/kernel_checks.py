@@ -1,5 +1,6 @@
 """Compares generated kernels with eager, and makes sure that it was they that ran."""
 
+import contextlib
 import itertools
 import os
 import re
@@ -7,6 +8,7 @@ import zlib
 
 import torch
 
+import backends
 import framejit
 from kernel_inputs import assert_same_tensors, copy_of, eager_accepts, resized
 
@@ -15,12 +17,14 @@ DYNAMIC_EVERY = int(os.environ.get("FRAMEJIT_TEST_DYNAMIC_EVERY", "5"))
 RESIZINGS = [lambda n: n + 3, lambda n: n + 6, lambda n: 2 * n, lambda n: 3 * n]
 
 
-def check(fn, *args, dispatched=(), **tolerance):
-    """Compare results, strides and the arguments afterwards. Only the operators in `dispatched`
-    may be left to the dispatcher; None allows any."""
+def check(fn, *args, dispatched=(), dispatched_on_gpu=(), **tolerance):
+    """Compare results, strides and the arguments afterwards, on the current back end. Only the
+    operators in `dispatched` may be left to the dispatcher; None allows any."""
+    if dispatched is not None and backends.current.is_gpu:
+        dispatched = [*dispatched, *dispatched_on_gpu]
     framejit.reset()
     fast = framejit.compile(fn)
-    fast(*copy_of(args))
+    fast(*placed(args))
     compare_replay(fast, fn, args, tolerance)
     assert framejit.stats()["replays"] == 1
     assert_fused(fast, dispatched)
@@ -38,18 +42,27 @@ def check_dynamic(fn, args, dispatched, tolerance):
     larger = ([resized(arg, resize) for arg in args] for resize in RESIZINGS)
     # Two, since a stride with a gap is a constant until it has changed.
     for others in itertools.islice((each for each in larger if eager_accepts(fn, *each)), 2):
-        fast(*others)
+        fast(*placed(others))
     for _ in range(2):  # a function that depends on a size is recorded again
-        fast(*copy_of(args))
+        fast(*placed(args))
     compare_replay(fast, fn, args, tolerance)
     assert_fused(fast, dispatched)
 
 
+def placed(args):
+    return copy_of(args, backends.current.device)
+
+
 def compare_replay(fast, fn, args, tolerance):
-    ours, theirs = copy_of(args), copy_of(args)
-    replays = framejit.stats()["replays"]
-    got, want = fast(*ours), fn(*theirs)
-    assert framejit.stats()["replays"] > replays
+    ours, theirs = placed(args), placed(args)
+    backend, before = backends.current, framejit.stats()
+    with backend.expecting_kernels() if before["kernels"] else contextlib.nullcontext():
+        got = fast(*ours)
+    with backend.oracle():
+        want = fn(*theirs)
+    assert framejit.stats()["replays"] > before["replays"]
+    # After a launch that fails, eager would give the right result.
+    assert not backend.is_gpu or framejit.stats()["side_exits"] == before["side_exits"]
     assert_same_tensors((got, ours), (want, theirs), **tolerance)
     assert versions(ours) == versions(theirs)
 

@@ -4,6 +4,8 @@ import math
 
 import torch
 
+import backends
+
 FLOATS = [torch.float32, torch.float64, torch.bfloat16, torch.float16]
 INTEGERS = [torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8]
 DTYPES = [*FLOATS, *INTEGERS, torch.bool]
@@ -37,7 +39,7 @@ def layouts(x):
     return [x, x.t().contiguous().t(), gapped, x[:1].expand(rows, columns)]
 
 
-def copy_of(args):
+def copy_of(args, device=None):
     """Fresh arguments with the same strides, offsets and sharing of memory."""
     storages = {}
 
@@ -45,8 +47,9 @@ def copy_of(args):
         if not isinstance(arg, torch.Tensor):
             return arg
         storage = arg.untyped_storage()
-        fresh = storages.setdefault(storage.data_ptr(), storage.clone())
-        empty = torch.empty(0, dtype=arg.dtype)
+        empty = torch.empty(0, dtype=arg.dtype, device=device or arg.device)
+        fresh = empty.new_empty(storage.nbytes(), dtype=torch.uint8).untyped_storage()
+        fresh = storages.setdefault(storage.data_ptr(), fresh.copy_(storage))
         return empty.set_(fresh, arg.storage_offset(), arg.shape, arg.stride())
 
     return [copy(arg) for arg in args]
@@ -77,7 +80,9 @@ def assert_same_tensors(got, want, **tolerance):
 
 def eager_accepts(fn, *args):
     try:
-        fn(*copy_of(args))
+        fn(*copy_of(args))  # first, since on a GPU a bad index ends the process's use of it
+        if backends.current.device.type != "cpu":
+            fn(*copy_of(args, backends.current.device))
     except (RuntimeError, TypeError, IndexError):
         return False
     return True

@@ -46,8 +46,17 @@ EXACT_BINARY = named(
 )
 
 
+def without_gpu_form(dtype):
+    """The operators that need a math library on a GPU."""
+    rare = "tan asin acos atan sinh cosh atan2"
+    if dtype == torch.float64:
+        rare += " exp2 expm1 log2 log10 log1p sin cos tanh erf pow"
+        rare += " elu gelu log_sigmoid mish softplus"
+    return rare.split()
+
+
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded(backend):
     torch.manual_seed(0)
 
 
@@ -75,13 +84,13 @@ def test_exact_unary(dtype):
 @pytest.mark.parametrize("dtype", [*FLOATS, torch.int32], ids=str)
 def test_elementary_functions(dtype):
     x = hard_values(dtype)
-    check(all_at_once(ROUNDED_UNARY, x), x)
+    check(all_at_once(ROUNDED_UNARY, x), x, dispatched_on_gpu=without_gpu_form(dtype))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_activations(dtype):
     x = torch.cat([ordinary(dtype, 70), torch.tensor([0, -0.0, 50, -50, torch.nan], dtype=dtype)])
-    check(all_at_once(ACTIVATIONS, x), x)
+    check(all_at_once(ACTIVATIONS, x), x, dispatched_on_gpu=without_gpu_form(dtype))
 
 
 @pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh", "erf"])
@@ -105,7 +114,7 @@ def test_signs_of_zero_survive():
         results = [-x, x + 0, x * 2, x.relu(), x.tanh(), x.erf(), x.log1p(), x.ceil(), x // 5]
         return [result.signbit() for result in results], x[:, None].sum(1).signbit()
 
-    check(signs, torch.tensor([0.0, -0.0, -1e-30, -0.5] * 8))
+    check(signs, torch.tensor([0.0, -0.0, -1e-30, -0.5] * 8), dispatched_on_gpu=["floor_divide"])
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -117,7 +126,7 @@ def test_exact_binary(dtype):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, *INTEGERS], ids=str)
 def test_division_with_rounding(dtype):
     def divide(a, b):
-        return a // b, a % b, torch.fmod(a, b), torch.div(a, b, rounding_mode="trunc")
+        return a // b, a % b, torch.fmod(a, b), torch.div(a, b, rounding_mode="trunc"), a / b
 
     values = torch.cat([special_values(dtype), ordinary(dtype, 9)])
     if dtype.is_floating_point:  # on huge quotients eager's vector and scalar loops disagree
@@ -125,7 +134,7 @@ def test_division_with_rounding(dtype):
         a, b = all_pairs(values, values[~((values.abs() < 1e-30) & (values != 0))])
     else:  # eager traps on the least value divided by -1
         a, b = all_pairs(values[values != torch.iinfo(dtype).min], values[values != 0])
-    check(divide, a, b, **EXACT)
+    check(divide, a, b, dispatched_on_gpu=["floor_divide", "remainder", "fmod", "div"], **EXACT)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
@@ -134,7 +143,8 @@ def test_powers(dtype):
         constants = [a**exponent for exponent in (0, 1, 2, 3, 0.5, -0.5, -1, -2, 1.7)]
         return constants, a**b, 2**b, torch.atan2(a, b)
 
-    check(powers, *all_pairs(special_values(dtype), special_values(dtype)))
+    pairs = all_pairs(special_values(dtype), special_values(dtype))
+    check(powers, *pairs, dispatched_on_gpu=without_gpu_form(dtype))
 
 
 @pytest.mark.parametrize("source", DTYPES, ids=str)
@@ -228,7 +238,8 @@ def test_a_double_is_rounded_to_a_half_type_once(dtype):
 
 @pytest.mark.parametrize(("dtype", "edge"), [(torch.float32, 89.3), (torch.float64, 710.3)])
 def test_sinh_and_cosh_overflow_where_eagers_do(dtype, edge):
-    check(lambda x: (x.sinh(), x.cosh()), torch.tensor([edge, -edge, 1.0] * 11, dtype=dtype))
+    x = torch.tensor([edge, -edge, 1.0] * 11, dtype=dtype)
+    check(lambda x: (x.sinh(), (-x).cosh()), x, dispatched_on_gpu=without_gpu_form(dtype))
 
 
 @pytest.mark.parametrize("exponent", [3 + 2**-40, 1e-50, 2**24 + 1])

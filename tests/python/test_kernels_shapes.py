@@ -50,7 +50,7 @@ def draw_matrix(draw, rows, columns):
 
 
 @pytest.mark.parametrize("seed", range(DRAWS))
-def test_random_pairing(seed):
+def test_random_pairing(backend, seed):
     draw = random.Random(seed)
     torch.manual_seed(seed)
     rows, columns = draw.choice(LENGTHS), draw.choice(LENGTHS)

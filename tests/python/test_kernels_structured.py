@@ -11,7 +11,7 @@ MATRICES = [(1, 5), (7, 37), (64, 64), (130, 3), (3, 2500), (300, 290)]
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded(backend):
     torch.manual_seed(0)
 
 
@@ -140,7 +140,9 @@ def test_movement(dtype):
             x.roll((1, -4), (0, 2)) + x.roll(7),
             x.transpose(0, 2).reshape(9, 30) + 1,
             x.triu(1) + x.tril(-2),
-            torch.arange(3, 39, 2, dtype=torch.int32) + torch.full_like(x, 3) + x.new_ones(5, 1),
+            torch.arange(3, 39, 2, dtype=torch.int32, device=x.device)
+            + torch.full_like(x, 3)
+            + x.new_ones(5, 1),
         )
 
     check(move, ordinary(dtype, 3, 5, 18), **EXACT)
@@ -162,6 +164,16 @@ def test_gathers(dtype):
     check(gathers, ordinary(dtype, 6, 7, 19), torch.randint(6, (21,)), **EXACT)
 
 
+def test_a_gather_from_a_converted_tensor_sees_its_values_of_that_time():
+    def pick(x, index):
+        wide = x[1:].float()
+        early, rounded = wide[index], wide.half().float()[index]
+        x.add_(1)
+        return early, rounded, wide[index + 1]
+
+    check(pick, ordinary(torch.float64, 8, 19), torch.randint(6, (21,)), **EXACT)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int64], ids=str)
 def test_scatters(dtype):
     def scatters(x, values, index, unique):
@@ -178,7 +190,9 @@ def test_scatters(dtype):
         )
 
     x, values = (ordinary(torch.int32, rows, 19).to(dtype) for rows in (6, 41))
-    check(scatters, x, values, torch.randint(6, (41,)), torch.tensor([5, 0, 3, 1]), **EXACT)
+    indices = torch.randint(6, (41,)), torch.tensor([5, 0, 3, 1])
+    sorts = ["index_put"] if dtype.is_floating_point else []
+    check(scatters, x, values, *indices, dispatched_on_gpu=sorts, **EXACT)
 
 
 @pytest.mark.parametrize("include_self", [False, True])

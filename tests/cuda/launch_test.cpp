@@ -241,7 +241,8 @@ TEST_F(LaunchTest, TheUserCanCaptureARun) {
     expect_chain(1, 2);
     // A start that is not aligned needs kernels that are compiled during the capture.
     const at::Tensor x = to_device(counting((512 * 512) + 1));
-    x.unsafeGetTensorImpl()->set_sizes_and_strides({512, 512}, {512, 1}, 1);
+    x.unsafeGetTensorImpl()->set_sizes_and_strides(c10::IntArrayRef{512, 512},
+                                                   c10::IntArrayRef{512, 1}, 1);
     const c10::StreamGuard guard(side_stream(0, 1));
     const auto kernels = counter("kernels");
     const PrivatePool pool;

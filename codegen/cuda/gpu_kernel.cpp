@@ -454,6 +454,9 @@ llvm::Function* emit_gpu_kernel(llvm::Module& module, const GpuStage& stage,
                                           kNames[static_cast<size_t>(stage.layout)], module);
   function->setCallingConv(llvm::CallingConv::PTX_Kernel);
   function->addFnAttr("nvvm.maxntid", std::to_string(stage.threads));
+  // Left to itself, ptxas would spill a loop's totals to fit another block on a processor.
+  if (stage.is_looped && stage.layout == Layout::kColumns)
+    function->addFnAttr("nvvm.minctasm", "1");
   function->setConvergent();
   function->setDoesNotThrow();
   b.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));

@@ -180,25 +180,24 @@ class LayoutChooser {
   void measure(const RowFlow& flow) {
     int64_t cost = 1;
     int64_t held_bytes = 0;
-    std::vector<std::pair<size_t, size_t>> held;
     for (size_t pass = 0; pass < passes_.size(); ++pass) {
       const LoopNest& nest = passes_[pass];
       const bool is_flat = stage_.layout == Layout::kFlat;
-      if (!is_flat && stage_.layout == Layout::kRows && !stage_.vector_loop(nest)) continue;
+      if (stage_.layout == Layout::kRows && !stage_.vector_loop(nest)) continue;
       cost += nest.cost();
       int64_t loaded = 0;
+      int64_t held = 0;
       for (size_t value = 0; value < nest.body.size(); ++value) {
         const Instruction& load = nest.body[value];
         if (!load.is_load() || (!is_flat && !flow.varies[pass][value])) continue;
-        const std::optional<RowFlow::Source>& source = flow.sources[pass][value];
-        if (!source) {
+        if (!flow.sources[pass][value]) {
           loaded += reach_of(load.index, nest) > 1 ? byte_size(load.dtype) : 0;
-        } else if (std::ranges::count(held, std::pair(source->pass, source->position)) == 0) {
-          held.emplace_back(source->pass, source->position);
-          held_bytes += std::max<int64_t>(byte_size(load.dtype), 4);
+        } else {
+          held += std::max<int64_t>(byte_size(load.dtype), 4);
         }
       }
       loaded_bytes_ = std::max(loaded_bytes_, loaded);
+      held_bytes = std::max(held_bytes, held);
     }
     most_lanes_ =
         power_below(std::min(kBytesInRegisters / (std::max<int64_t>(loaded_bytes_, 4) + held_bytes),

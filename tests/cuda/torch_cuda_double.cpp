@@ -86,8 +86,9 @@ at::Tensor negate(const at::Tensor& tensor) {
 
 }  // namespace
 
-struct Hooks final : at::CUDAHooksInterface {
-  explicit Hooks(at::CUDAHooksArgs /*unused*/) {}
+// Torch looks the class up by this name.
+struct CUDAHooks final : at::CUDAHooksInterface {
+  explicit CUDAHooks(at::CUDAHooksArgs /*unused*/) {}
   [[nodiscard]] c10::Allocator* getCUDADeviceAllocator() const override { return &allocator; }
 };
 
@@ -121,8 +122,8 @@ at::Tensor on_host(const at::Tensor& tensor) {
 }  // namespace framejit::simulator
 
 namespace at {
-using framejit::simulator::Hooks;
-REGISTER_CUDA_HOOKS(Hooks)
+using framejit::simulator::CUDAHooks;
+REGISTER_CUDA_HOOKS(CUDAHooks)
 }  // namespace at
 
 TORCH_LIBRARY_IMPL(aten, CUDA, library) { library.impl("neg", &framejit::simulator::negate); }

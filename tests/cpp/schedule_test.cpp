@@ -168,7 +168,7 @@ TEST(Schedule, HalvesOfAnEvenSizeFuse) {
     %out = aten::mul.Tensor(%swapped, %x) -> (f32[s0, s1])
     return %out)");
   EXPECT_EQ(planned.steps(), "kernel aten::cat aten::mul.Tensor\n");
-  EXPECT_EQ(planned.schedule.arena_bytes, 0);
+  EXPECT_TRUE(planned.schedule.arenas.empty());
 }
 
 TEST(Schedule, SumsOfVaryingColumnsShareATripThroughMemory) {

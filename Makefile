@@ -9,7 +9,7 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1
 LINT_PACKAGES := clang-format-22 clang-tidy-22 libomp-22-dev
 LIST_FILES := git ls-files -z --cached --others --exclude-standard --
 
-.PHONY: build demo test bench gpu-wheel lint format setup lint-setup configure
+.PHONY: build demo test bench spline spline-bench gpu-wheel lint format setup lint-setup configure
 .NOTPARALLEL:
 
 build: configure
@@ -25,6 +25,12 @@ test: configure
 
 bench: build
 	.venv/bin/python -m benchmarks $(ARGS)
+
+spline: build
+	scripts/spline/python.sh examples/spline_net.py $(ARGS)
+
+spline-bench: build
+	scripts/spline/python.sh -m benchmarks -k spline_net $(ARGS)
 
 gpu-wheel:
 	@scripts/install-system-packages.sh $(BUILD_PACKAGES)

@@ -1,7 +1,7 @@
 """Lets PyTorch Geometric be imported in the development environment, which loads this at start-up.
 
-PyTorch Geometric 2.8 scripts two classes on import, and torch 2.16 has no `jit.script`. Only
-TorchScript callers need them scripted, so the identity will do.
+It scripts two classes on import, torch-spline-conv scripts its functions, and torch 2.16 has no
+`jit.script`. Only TorchScript callers need them scripted, so the identity will do.
 """
 
 import sys
@@ -9,11 +9,11 @@ from importlib import import_module
 
 
 class BeforeGeometric:
-    """Finds no module: it only waits for that import, so that start-up does not load torch."""
+    """Finds no module: it only waits for those imports, so that start-up does not load torch."""
 
     @staticmethod
     def find_spec(name: str, *_where: object) -> None:
-        if name == "torch_geometric":
+        if name in ("torch_geometric", "torch_spline_conv"):
             vars(import_module("torch.jit")).setdefault("script", lambda scripted: scripted)
 
 

@@ -76,7 +76,7 @@ def main() -> int:
     finally:  # an interrupted run still reports what it finished
         print(report(setup, results))
     ours = [rows[c] for rows in results.values() for c in ("eager", *ALL_OF_FRAMEJIT) if c in rows]
-    return 0 if all(row["verdict"] == "ok" for row in ours) else 1
+    return 0 if all(row["verdict"].startswith(("ok", "skipped")) for row in ours) else 1
 
 
 if __name__ == "__main__":

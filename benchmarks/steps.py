@@ -1,5 +1,6 @@
 """What the workloads share: sizes per device and the builders of a `Step`."""
 
+import importlib.util
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,15 @@ class Step:
     stateful: bool  # whether a result depends on earlier runs; if not, it is checked after timing
     tolerance: float | None  # allowed error relative to a result's largest value; None: by dtype
     streamed_inputs: tuple[Tensor, ...] = ()  # of a streaming kernel, which reads each of them once
+
+
+class UnavailableError(Exception):
+    """The workload cannot run in this environment, and is skipped."""
+
+
+def require(*modules: str, remedy: str) -> None:
+    if missing := [module for module in modules if importlib.util.find_spec(module) is None]:
+        raise UnavailableError(f"needs {' and '.join(missing)}; {remedy}")
 
 
 def pick[T](device: Device, cpu: T, cuda: T) -> T:

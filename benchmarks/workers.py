@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from benchmarks.results import verdict_on_results
+from benchmarks.steps import UnavailableError
 from benchmarks.timing import Row, Settings, phases
 
 
@@ -74,6 +75,8 @@ def _serve(pipe: Connection, name: str, compiler: str, folder: Path, settings: S
         for update in phases(name, compiler, folder, settings):
             pipe.send(update)
             pipe.recv()
+    except UnavailableError as reason:
+        pipe.send({"verdict": f"skipped: {reason}"})
     except Exception as error:
         traceback.print_exc()
         pipe.send({"verdict": f"ERROR: {error!r:.200}"})

@@ -1,12 +1,24 @@
 """Training iterations: the model is jitted; backward and the optimizer are called as usual."""
 
+import copy
+import warnings
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from benchmarks.steps import Device, Inputs, Jit, Step, pick, randint, random_edges, training
+from benchmarks.steps import (
+    Device,
+    Inputs,
+    Jit,
+    Step,
+    pick,
+    randint,
+    random_edges,
+    require,
+    training,
+)
 
 
 def _fit_classifier(
@@ -103,3 +115,18 @@ def workload_graphsage_varying_size(jit: Jit, device: Device) -> Step:
     batches = [make(*size) for size in sizes]
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     return _fit_classifier(jit, model, optimizer, batches, device, mixed=False)
+
+
+def workload_spline_net(jit: Jit, device: Device) -> Step:
+    require("torch_cluster", "torch_spline_conv", remedy="`make spline-bench` builds them")
+    from examples.spline_net import CPU_WARNING, SplineNet, random_batch
+
+    warnings.filterwarnings("ignore", CPU_WARNING)
+    model = SplineNet(dropout=0).to(device)  # Inductor would drop other units than eager.
+    fast = jit(model)
+    batches = [(random_batch(pick(device, 4, 64)).to(device),) for _ in range(5)]
+
+    def loss_of(batch: Any) -> Tensor:
+        return F.nll_loss(fast(copy.copy(batch)), batch.y)
+
+    return training(loss_of, torch.optim.Adam(model.parameters()), batches, device, mixed=False)

@@ -61,7 +61,7 @@ bool can_scatter_vectors(const LoopNest& nest) {
   }
   return !nest.loops.back().is_serial &&
          std::ranges::none_of(nest.stores[0].index.indirect,
-                              [&](auto term) { return varies[term.first]; });
+                              [&](const auto& term) { return varies[term.first]; });
 }
 
 // Gives the length of a panel along this loop, and notes the loop if tiles may overhang it.

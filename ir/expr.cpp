@@ -154,7 +154,7 @@ Expr reduce_in_parts(Primitive combine, const Expr& input, const DimSet& dims, s
 
 // For a dimension whose size varies: equal parts, and then at least one position that is left over.
 Expr reduce_in_uneven_parts(Primitive combine, const Expr& input, const DimSet& dims, size_t dim) {
-  const Size size = input.size(dim);
+  const Size& size = input.size(dim);
   if (input.premises().decide(size <= 2 * kMostParts)) {
     const bool is_alone = reduced_count(input, dims) == size;
     return reduce_in_parts(combine, input, dims, dim, is_alone ? 1 : size, 1);

@@ -23,7 +23,7 @@ IndexedDim checked_index(Operation& op, const Expr& index, const Expr& tensor, s
   require(index.dtype() == DType::kInt64 || index.dtype() == DType::kInt32);
   require(element_count(index.sizes()) != 0);
   const Expr wide = index.to(DType::kInt64);
-  const Size size = tensor.size(dim);
+  const Size& size = tensor.size(dim);
   const Expr is_too_low = wide < wide.number(negative == NegativeIndex::kWraps ? -size : 0);
   op.fail_if(is_too_low | (wide >= wide.number(size)));
   return {wide, {size, tensor.stride(dim)}};

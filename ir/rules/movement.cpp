@@ -83,7 +83,7 @@ Expr pad_from_edges(const Expr& x, size_t dim, const Size& before, const Size& a
                     std::string_view mode) {
   Premises& premises = x.premises();
   require(premises.rely_on(before >= 0) && premises.rely_on(after >= 0));
-  const Size size = x.size(dim);
+  const Size& size = x.size(dim);
   const auto margin = [&](const Size& width, bool is_before) {
     if (mode == "reflect") return x.narrow(dim, is_before ? 1 : size - 1 - width, width).flip(dim);
     if (mode == "circular") return x.narrow(dim, is_before ? size - width : 0, width);

@@ -17,6 +17,7 @@ Python_add_library(
   guards/objects.cpp
   guards/sizes.cpp
   guards/tensor_check.cpp
+  guards/tensor_memory.cpp
   guards/tensors.cpp
   runtime/callables.cpp
   runtime/graph_step.cpp
@@ -47,6 +48,7 @@ Python_add_library(
   tracer/exceptions.cpp
   tracer/finalizers.cpp
   tracer/folding.cpp
+  tracer/foreach_calls.cpp
   tracer/frame_stack.cpp
   tracer/generators.cpp
   tracer/heap.cpp
@@ -66,6 +68,7 @@ Python_add_library(
   tracer/sequences.cpp
   tracer/size_models.cpp
   tracer/symbolic_calls.cpp
+  tracer/tensor_memory.cpp
   tracer/tensor_types.cpp
   tracer/varying_arguments.cpp
   tracer/tensor_calls.cpp)

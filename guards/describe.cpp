@@ -98,6 +98,8 @@ std::string describe(const ir::Trace& trace, ir::ValueId guard, const Names& nam
       return operand(0) + " is not " + operand(1);
     case Op::kGuardDistinct:
       return std::to_string(instruction.operands.size()) + " keys are distinct objects";
+    case Op::kGuardApart:
+      return "no write overlaps the " + number + " tensors whose items are read";
     case Op::kGuardEqual:
       return operand(0) + " == " + operand(1);
     case Op::kGuardSize:

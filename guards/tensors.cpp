@@ -135,6 +135,8 @@ bool allows_tf32() {
          at::Float32Precision::TF32;
 }
 
+bool is_grad_enabled() { return c10::AutogradState::get_tls_state().get_grad_mode(); }
+
 bool is_autocasting() { return autocasts(c10::impl::tls_local_dispatch_key_set().excluded_); }
 
 }  // namespace framejit::guards

@@ -36,6 +36,7 @@ bool operators_are_plain();
 bool subclasses_intercept_calls();
 bool has_saved_tensor_hooks();
 bool is_autocasting();
+bool is_grad_enabled();
 
 // The process-wide switches that choose among implementations, and with them strides and errors.
 int64_t backend_settings();

@@ -36,9 +36,9 @@ enum class Immediate : uint8_t {
   kTensorGuard,
   kThreadState,
   kOperation,
- kSnapshot,
- kSize,
- kCondition,
+  kSnapshot,
+  kSize,
+  kCondition,
 };
 
 enum class Op : uint8_t {
@@ -65,8 +65,10 @@ enum class Op : uint8_t {
   kGuardNoAttribute,
   kGuardTensor,
   kGuardThreadState,
+  kGuardApart,  // that many one-element tensors lie outside each other and the other operands
   kGuardCondition,
-  kBindSize,  // gives an int's value to a symbol, or to a symbol's negation; fails on the wrong sign
+  kBindSize,  // gives an int's value to a symbol, or to a symbol's negation; fails on the wrong
+              // sign
   kBoxSize,   // a size as an int; fails if it overflows
   kOperator,
   kResult,
@@ -126,6 +128,7 @@ inline constexpr auto kOps = [] {
       {Op::kGuardNoAttribute, "guard_no_attribute", E::kGuard, I::kNone, 2, false},
       {Op::kGuardTensor, "guard_tensor", E::kGuard, I::kTensorGuard, 1, false},
       {Op::kGuardThreadState, "guard_thread_state", E::kGuard, I::kThreadState, 0, false},
+      {Op::kGuardApart, "guard_apart", E::kGuard, I::kNumber, -1, false},
       {Op::kGuardCondition, "guard_condition", E::kGuard, I::kCondition, 0, false},
       {Op::kBindSize, "bind_size", E::kGuard, I::kSize, 1, false},
       {Op::kBoxSize, "box_size", E::kRead, I::kSize, 0, true},
@@ -146,8 +149,8 @@ inline constexpr auto kOps = [] {
       {Op::kReturn, "return", E::kControl, I::kNone, 1, false},
       {Op::kRaise, "raise", E::kControl, I::kNone, 1, false},
       {Op::kHandOver, "hand_over", E::kControl, I::kSnapshot, 0, false},
-{Op::kJump, "jump", E::kControl, I::kSnapshot, 0, false},
-});
+      {Op::kJump, "jump", E::kControl, I::kSnapshot, 0, false},
+  });
 }();
 
 constexpr const OpInfo& info(Op op) { return kOps[static_cast<size_t>(op)]; }

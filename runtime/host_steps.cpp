@@ -3,6 +3,7 @@
 #include <c10/util/SmallVector.h>
 
 #include "guards/objects.h"
+#include "guards/tensor_memory.h"
 #include "runtime/settings.h"
 #include "tracer/cpython/frames.h"
 #include "tracer/cpython/internals.h"
@@ -75,6 +76,11 @@ bool run_query(const Application* query, Registers registers) {
 bool check_distinct(const Application* guard, Registers registers) {
   Objects objects = gather(*guard, registers);
   return guards::are_distinct(objects.data(), objects.size());
+}
+
+bool check_apart(const Application* guard, size_t count, Registers registers) {
+  const Objects tensors = gather(*guard, registers);
+  return guards::are_apart({tensors.data(), tensors.size()}, count);
 }
 
 bool run_residual(const ResidualStep* step, Registers registers) {

@@ -38,6 +38,7 @@ PyRef apply(const Application& application, Registers registers);
 bool run_effect(const Application* effect, Registers registers);
 bool run_query(const Application* query, Registers registers);
 bool check_distinct(const Application* guard, Registers registers);
+bool check_apart(const Application* guard, size_t count, Registers registers);
 
 struct ShadowFrame {
   Slot function;

@@ -233,6 +233,9 @@ class Lowering {
       case Op::kGuardThreadState:
         return check(guards::is_thread_state,
                      {GlueOperand::pointer(&trace_.thread_states[number])});
+      case Op::kGuardApart:
+        return check(check_apart, {GlueOperand::pointer(&stored_application(id)),
+                                   GlueOperand::number(number), GlueOperand::register_file()});
       case Op::kGuardDistinct:
         return call_step(check_distinct, stored_application(id));
       default:

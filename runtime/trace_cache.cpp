@@ -241,6 +241,7 @@ tracer::RecordingOptions TraceCache::recording_options(TraceTable& table, Entry&
   return {entry.history,
           table.places,
           &entry == &table.root ? options_.dynamic : std::nullopt,
+          options_.graphs.fuse,
           entry.recordings,
           test_mode.splits_everywhere,
           test_mode.jump_after};

@@ -177,6 +177,10 @@ Value Builder::load(Op op, int64_t immediate, const Values& operands, PyObject* 
   const Facts& owner = facts_[operands[0].id];
   facts_[value.id].is_varying = owner.is_varying && op != Op::kLoadDict;
   facts_[value.id].is_argument = owner.is_argument && op != Op::kLoadDict;
+  const Op owner_op = recording_.trace[operands[0].id].op;
+  facts_[value.id].is_setting = op == Op::kLookup
+                                    ? owner_op != Op::kLoadDict && owner_op != Op::kLoadField
+                                    : op == Op::kLoadPointer && owner.is_setting;
   return canonical(value);
 }
 
@@ -201,6 +205,14 @@ Value Builder::query(Value callee, const Arguments& arguments, Reuse reuse) {
   const Value value = canonical(define(emit(instruction), std::move(result)));
   if (reuse != Reuse::kNever) guards_.add(instruction, value.id, Lifetime::kUntilUnknownCode);
   return value;
+}
+
+Value Builder::query_with_answer(Value callee, const Arguments& arguments, PyRef answer) {
+  return define(emit(application(Op::kQuery, callee, arguments)), std::move(answer));
+}
+
+void Builder::guard_apart(size_t count, const Values& tensors) {
+  apart_ = {Op::kGuardApart, static_cast<int64_t>(count), ids_of(tensors)};
 }
 
 std::optional<ir::ValueId> Builder::add_guard(ir::Instruction guard, Lifetime lifetime) {
@@ -302,13 +314,17 @@ bool Builder::keep_varying(Value value) {
   if (is_sized(value)) {
     if (!assumptions_.simplify(sizes_.at(value.id)).is_constant()) return true;
   } else if (can_vary(value.object)) {
-    const Facts& facts = facts_[value.id];
+    Facts& facts = facts_[value.id];
     const Source source = facts.source;
     const bool may_learn = options_.dynamic != false;
-    const bool is_presumed =
-        options_.dynamic == true && facts.is_argument && !PyUnicode_Check(value.object);
-    if (facts.is_varying || is_presumed ||
-        (may_learn && options_.history.count_values(source, value.object) > 1)) {
+    if (!facts.is_varying) {
+      facts.is_varying = may_learn && options_.history.count_values(source, value.object) > 1;
+      facts.is_guess =
+          !facts.is_varying &&
+          ((options_.dynamic == true && facts.is_argument && !PyUnicode_Check(value.object)) ||
+           (may_learn && facts.is_setting && PyFloat_Check(value.object)));
+    }
+    if (facts.is_varying || facts.is_guess) {
       guard_type(value);
       mark_varying(value);
       return true;
@@ -318,6 +334,21 @@ bool Builder::keep_varying(Value value) {
   }
   specialize(value);
   return false;
+}
+
+void Builder::mark_derived(Value result, const Values& operands) {
+  mark_varying(result);
+  facts_[result.id].is_guess = std::ranges::all_of(
+      operands, [&](Value operand) { return !is_varying(operand) || is_guess(operand); });
+}
+
+bool Builder::withdraw_guess(Value value) {
+  if (is_constant(value)) return true;
+  if (!is_guess(value) || options_.history.count_values(source(value), value.object) > 1)
+    return false;
+  specialize(value);
+  recording_.speculations[recording_.trace.size() - 1] = source(value);
+  return true;
 }
 
 bool Builder::has_many_values(Value value) {
@@ -455,6 +486,7 @@ int64_t Builder::add_snapshot(const FrameSnapshot& snapshot) {
 
 void Builder::close_segment() {
   simplify_operations();
+  if (auto apart = std::exchange(apart_, std::nullopt)) emit(std::move(*apart));
   if (distinct_.size() <= distinct_guarded_) return;
   distinct_guarded_ = distinct_.size();
   emit({Op::kGuardDistinct, 0, distinct_});
@@ -462,7 +494,7 @@ void Builder::close_segment() {
 
 void Builder::open_segment(const FrameSnapshot& start) {
   if (!recording_.trace.snapshots.empty()) ++segment_;  // The first one includes the inputs.
-  emit(Op::kSegment, add_snapshot(start), {});
+  segment_start_ = emit(Op::kSegment, add_snapshot(start), {});
   visible_effects_ = 0;
   unsteady_instruction_.reset();
   is_segment_protected_ = frames_.is_protected();

@@ -50,6 +50,9 @@ class Builder {
   // Throws Raised if the call raises.
   Value query(Value callee, const Arguments& arguments, Reuse reuse = Reuse::kUntilSettingsChange);
 
+  // For a query whose answer has changed since the start of the segment, where replay asks it.
+  Value query_with_answer(Value callee, const Arguments& arguments, PyRef answer);
+
   // Guards. One that still holds is not repeated.
   void guard(ir::Op op, int64_t immediate, const Values& operands);
   PyTypeObject* guard_type(Value value);
@@ -60,6 +63,8 @@ class Builder {
   void guard_thread_state();
   // Among all the objects that have been passed here.
   void guard_distinct(Value value);
+  // Replaces this segment's earlier one.
+  void guard_apart(size_t count, const Values& tensors);
   bool is_same_object(Value left, Value right);
 
   [[nodiscard]] bool is_constant(Value value) const { return facts_[value.id].is_constant; }
@@ -79,6 +84,12 @@ class Builder {
     return facts_[value.id].is_varying && !is_constant(value);
   }
   void mark_varying(Value value) { facts_[value.id].is_varying = true; }
+
+  // For the result of a query on numbers that vary.
+  void mark_derived(Value result, const Values& operands);
+  [[nodiscard]] bool is_guess(Value value) const { return facts_[value.id].is_guess; }
+  // Makes a constant of a number that was only guessed to vary. False if it really does.
+  bool withdraw_guess(Value value);
 
   // Sizes: ints that are expressions in symbols. These are in builder_sizes.cpp.
   [[nodiscard]] bool has_symbols() const { return recording_.trace.symbol_count > 0; }
@@ -112,6 +123,11 @@ class Builder {
   [[nodiscard]] bool is_available(Value value) const {
     return facts_[value.id].late_segment != segment_;
   }
+  [[nodiscard]] bool is_before_segment(Value tensor) const {
+    return tensor.id < segment_start_ || recording_.trace[tensor.id].op != ir::Op::kResult;
+  }
+  // It has no object once that has been released.
+  [[nodiscard]] Value value(ir::ValueId id) const { return {id, facts_[id].object.get()}; }
   [[nodiscard]] bool is_alive(Value value) const;
   [[nodiscard]] Value known_type(Value value) const { return facts_[value.id].type; }
   void escape(Value value);
@@ -120,7 +136,9 @@ class Builder {
   }
   void add_held(Value holder, Value held) { facts_[holder.id].holds.push_back(held.id); }
   void make_real(Value value);
-  [[nodiscard]] bool was_varying(ir::ValueId id) const { return facts_[id].is_varying; }
+  [[nodiscard]] bool was_varying(ir::ValueId id) const {
+    return facts_[id].is_varying && !facts_[id].is_guess;
+  }
 
   // Structure.
   ir::ValueId emit(ir::Op op, int64_t immediate, const Values& operands);
@@ -165,6 +183,8 @@ class Builder {
     bool is_constant = false;
     bool is_varying = false;
     bool is_argument = false;
+    bool is_setting = false;  // held in a dict that is no namespace, as a learning rate is
+    bool is_guess = false;    // it is left to vary, but has not been seen to
     bool is_unadopted = false;
     bool is_named = false;
     bool has_fixed_type = false;  // its class is known, and immutable
@@ -212,6 +232,8 @@ class Builder {
   std::unordered_set<int64_t> hints_;
   size_t earlier_operations_ = 0;
   std::optional<ir::ValueId> unsteady_instruction_;  // the start of this segment's, if it has one
+  std::optional<ir::Instruction> apart_;
+  ir::ValueId segment_start_ = 0;
   uint32_t segment_ = 1;
   int64_t input_count_ = 0;
   int64_t visible_effects_ = 0;  // in this segment

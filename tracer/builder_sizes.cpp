@@ -27,6 +27,7 @@ Value Builder::box(const ir::Size& size) {
   Facts& facts = facts_[value.id];
   facts.source = mix(facts.source, std::hash<std::string>{}(print(simple)));
   facts.is_varying = facts.has_fixed_type = true;
+  facts.is_guess = options_.dynamic == true;
   sizes_.emplace(value.id, simple);
   return boxes_[simple] = value;
 }
@@ -42,7 +43,8 @@ std::optional<ir::Size> Builder::size_of(Value value, int depth) {
   if (overflow != 0 || number > kLargestSize || number < -kLargestSize) return std::nullopt;
 
   // So `x[i:i + 4]` has four items whatever `i` is.
-  if (const auto found = derivations_.find(value.id); found != derivations_.end() && depth < kDeepestDerivation) {
+  if (const auto found = derivations_.find(value.id);
+      found != derivations_.end() && depth < kDeepestDerivation) {
     const Derivation derivation = found->second;
     const std::optional<ir::Size> left = size_of(derivation.left, depth + 1);
     const std::optional<ir::Size> right = size_of(derivation.right, depth + 1);
@@ -78,7 +80,8 @@ void Builder::simplify_operations() {
   std::vector<ir::Operation>& operations = recording_.trace.operations;
   const size_t first = std::exchange(earlier_operations_, operations.size());
   // A condition that is yet to be guarded belongs to the next segment.
-  if (!has_symbols() || recording_.trace.conditions.size() < assumptions_.conditions().size()) return;
+  if (!has_symbols() || recording_.trace.conditions.size() < assumptions_.conditions().size())
+    return;
   const auto simplify = [&](ir::Size& size) {
     if (!size.is_constant()) size = assumptions_.simplify(size);
   };

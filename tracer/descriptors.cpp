@@ -28,6 +28,15 @@ Value bind_c_method(Tracer& t, Value descriptor, Value self) {
   return method;
 }
 
+Value bind_c_class_method(Tracer& t, Value descriptor, Value type) {
+  t.values.guard_identity(descriptor);
+  const Value method = t.values.allocate(t.values.known("types.ClassMethodDescriptorType.__get__"),
+                                         {descriptor, t.values.none(), type});
+  t.heap.remember_fixed(method, kBoundDescriptor, descriptor);
+  t.heap.remember_fixed(method, cpython::kBuiltinSelf, type);
+  return method;
+}
+
 Value getter_of(Tracer& t, Value descriptor) {
   return t.values.constant(PyRef::check(PyObject_GetAttr(descriptor.object, intern("__get__"))));
 }
@@ -100,6 +109,7 @@ Outcome bind_descriptor(Tracer& t, Value descriptor, Value instance, Value type)
     if (t.values.guard_type(function) != &PyFunction_Type) throw Decline{"it wraps no function"};
     return new_method(t, function, type);
   }
+  if (kind == &PyClassMethodDescr_Type && type) return bind_c_class_method(t, descriptor, type);
   if (PyFunction_Check(t.values.look_up(descriptor.type(), intern("__get__")))) {
     return call_special(t, descriptor, "__get__", {instance ? instance : t.values.none(), type});
   }

@@ -248,6 +248,7 @@ class CallReader {
         (op_.hasTag(at::Tag::nondeterministic_seeded) && !is_silent) || observed_.may_run_python;
     observed_.rarely_raises =
         builds_graph || (types.size() > 1 && (!made.writes.empty() || name_.ends_with("fill")));
+    observed_.raises_only_on_overlap = !builds_graph && !name_.ends_with("fill");
     observed_.depends_on_backend = !op_.hasTag(at::Tag::pointwise);
     observed_.depends_on_tf32 = is_product(name_) && !types.empty() && types[0].device.is_cuda() &&
                                 types[0].dtype == ir::DType::kFloat32;
@@ -256,6 +257,7 @@ class CallReader {
         divides(name_) ? std::ranges::none_of(types, is_integral) : op_.hasTag(at::Tag::pointwise);
     made.may_raise = !(is_arithmetic || is_total(name_)) || observed_.may_run_python ||
                      (builds_graph && !made.writes.empty());
+    observed_.raises_only_on_numbers = !made.may_raise && accepts_any_finite_number(name_);
   }
 
   const c10::OperatorHandle& op_;

@@ -36,6 +36,8 @@ struct ObservedCall {
   bool may_run_python = false;
   bool rarely_raises =
       false;  // on overlapping operands, a stale view, or a value that does not fit
+  bool raises_only_on_overlap = false;  // as far as it rarely raises
+  bool raises_only_on_numbers = false;  // as far as it may raise: on one too large for its dtypes
   bool depends_on_backend = false;
   bool depends_on_cuda_device = false;  // it names "cuda" without an index
   bool depends_on_tf32 = false;

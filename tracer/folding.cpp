@@ -98,7 +98,7 @@ Value fold(Tracer& t, Value callee, const Arguments& arguments) {
       if (argument.id == ir::kNoValue) argument = t.values.constant(argument.object);
     }
     const Value result = t.values.query(callee, frozen, Builder::Reuse::kNever);
-    t.values.mark_varying(result);
+    t.values.mark_derived(result, frozen.values);
     note_integer_arithmetic(t, result, callee, frozen);
     return result;
   }

@@ -15,6 +15,8 @@ constexpr double kMostSegments = 4'096;
 constexpr int64_t kMostIterations = 256;
 constexpr int64_t kMostBranchingIterations = 16;
 constexpr size_t kMostOperators = 4'096;
+// A container's items are often a model's parameters, whose updates should all be in one graph.
+constexpr int64_t kContainerFactor = 8;
 
 Activation::Loop& loop_at(Tracer& t, uint32_t header) {
   std::vector<Activation::Loop>& loops = t.frames.activation().loops;
@@ -25,10 +27,15 @@ Activation::Loop& loop_at(Tracer& t, uint32_t header) {
   return loops.back();
 }
 
-bool has_many_items_left(Tracer& t, Value iterator) {
+bool counts_only(Tracer& t, Value iterator) {
+  const Iteration* state = t.heap.iteration(iterator);
+  return state == nullptr || state->kind == Iteration::Kind::kConstant;
+}
+
+bool has_more_items_left(Tracer& t, Value iterator, int64_t count) {
   const Iteration* state = t.heap.iteration(iterator);
   return state != nullptr && state->kind != Iteration::Kind::kComputed &&
-         PyObject_LengthHint(iterator.object, 0) > kMostIterations;
+         PyObject_LengthHint(iterator.object, 0) > count;
 }
 
 bool needs_own_trace(Tracer& t, uint32_t back_edge) {
@@ -44,16 +51,19 @@ bool needs_own_trace(Tracer& t, uint32_t back_edge) {
   const bool has_branched = happened(activation.last_branch);
   const bool has_compared = happened(activation.last_comparison);
   const bool is_for_loop = instruction_of(t.frames.top()).opcode == Opcode::kForIterate;
-  if (is_for_loop ? t.values.is_varying(t.frames.peek()) : has_branched || has_compared) return true;
+  if (is_for_loop ? t.values.is_varying(t.frames.peek()) : has_branched || has_compared)
+    return true;
 
   Activation::Loop& loop = loop_at(t, header);
   ++loop.iterations;
-  if (fullness(t) > 0.5 || (has_branched && loop.iterations >= kMostBranchingIterations)) return true;
+  if (fullness(t) > 0.5 || (has_branched && loop.iterations >= kMostBranchingIterations))
+    return true;
   const size_t operators = t.values.recording().trace.operations.size() - loop.operators_before;
   // Without operators or calls, iterations mostly fold away.
   if (operators == 0 && t.values.segment() == loop.segments_before) return false;
-  return loop.iterations >= kMostIterations || operators > kMostOperators ||
-         (is_for_loop && has_many_items_left(t, t.frames.peek()));
+  const int64_t factor = is_for_loop && !counts_only(t, t.frames.peek()) ? kContainerFactor : 1;
+  return loop.iterations >= factor * kMostIterations || operators > factor * kMostOperators ||
+         (is_for_loop && has_more_items_left(t, t.frames.peek(), factor * kMostIterations));
 }
 
 // A number that the loop assigns is not worth taking for a constant first.

@@ -3,9 +3,11 @@
 #include <frameobject.h>
 
 #include <array>
+#include <cmath>
 #include <span>
 #include <vector>
 
+#include "guards/tensor_memory.h"
 #include "guards/tensors.h"
 #include "tracer/cpython/frames.h"
 #include "tracer/cpython/internals.h"
@@ -136,9 +138,13 @@ PyRef descriptor_of(Arguments a) {
   const auto* method = reinterpret_cast<PyCFunctionObject*>(a[0]);
   if (method->m_self == nullptr) return none();
   const PyRef name = PyRef::check(PyUnicode_InternFromString(method->m_ml->ml_name));
-  PyObject* found = _PyType_Lookup(Py_TYPE(method->m_self), name.get());
-  const bool matches = found != nullptr && Py_IS_TYPE(found, &PyMethodDescr_Type) &&
-                       reinterpret_cast<PyMethodDescrObject*>(found)->d_method == method->m_ml;
+  const bool is_class_method = (method->m_ml->ml_flags & METH_CLASS) != 0;
+  PyObject* found = _PyType_Lookup(
+      is_class_method ? as_type(method->m_self) : Py_TYPE(method->m_self), name.get());
+  const bool matches =
+      found != nullptr &&
+      Py_IS_TYPE(found, is_class_method ? &PyClassMethodDescr_Type : &PyMethodDescr_Type) &&
+      reinterpret_cast<PyMethodDescrObject*>(found)->d_method == method->m_ml;
   return matches ? PyRef::borrow(found) : none();
 }
 
@@ -172,6 +178,20 @@ PyRef current_cuda_device(Arguments /*unused*/) {
 
 PyRef allows_tf32(Arguments /*unused*/) {
   return PyRef::check(PyBool_FromLong(static_cast<long>(guards::allows_tf32())));
+}
+
+// (tensor, *increments)
+PyRef item_after(Arguments a) { return PyRef::check(guards::item_after(a[0], a.subspan(1))); }
+
+PyRef share_storage(Arguments a) {
+  return PyRef::borrow(guards::share_storage(a[0], a[1]) ? Py_True : Py_False);
+}
+
+// (number, limit)
+PyRef is_within(Arguments a) {
+  const double number = PyFloat_AsDouble(a[0]);
+  if (PyErr_Occurred() != nullptr) throw PythonError();
+  return PyRef::borrow(std::abs(number) <= PyFloat_AS_DOUBLE(a[1]) ? Py_True : Py_False);
 }
 
 PyRef concatenate(Arguments a) {
@@ -220,6 +240,9 @@ PyObject* create_natives_module() {
       define<descriptor_of>("descriptor_of"),
       define<bind_special>("bind_special"),
       define<is_subtype>("is_subtype"),
+      define<item_after>("item_after"),
+      define<share_storage>("share_storage"),
+      define<is_within>("is_within"),
       define<concatenate>("concatenate"),
       PyMethodDef{},
   };

@@ -15,6 +15,8 @@ namespace {
 
 using ir::Op;
 
+constexpr double kLargestExactInteger = 0x1p53;
+
 bool has_untyped_result(const ObservedCall& observed) {
   return std::ranges::any_of(observed.call.results, [](const ir::Result& r) { return !r.type; });
 }
@@ -87,13 +89,43 @@ bool OperatorCapture::writes_outside_part(const ObservedCall& observed) const {
 }
 
 // Once a part has done what cannot be done again, a failure cannot go back to its snapshot.
-bool OperatorCapture::needs_checkpoint() const {
-  if (any_call([](const ObservedCall& observed) { return observed.call.may_raise; })) return true;
+// Where guards can rule the failures out, the graph need not be cut.
+bool OperatorCapture::needs_checkpoint() {
+  const bool is_single = calls_.size() == 1 && !calls_[0].literal;
+  if (any_call([](const ObservedCall& observed) { return observed.call.may_raise; }) &&
+      !(is_single && rule_out_large_numbers(calls_[0]))) {
+    return true;
+  }
   // Cutting the graph for an unlikely error pays only if the program could tell where it was
   // raised.
-  return any_call(&ObservedCall::rarely_raises) &&
-         (t_.part.is_protected_at_start || t_.frames.is_protected() ||
-          t_.part.effects_at_start != t_.values.visible_effects());
+  const bool could_tell = t_.part.is_protected_at_start || t_.frames.is_protected() ||
+                          t_.part.effects_at_start != t_.values.visible_effects();
+  return could_tell && any_call(&ObservedCall::rarely_raises) &&
+         !(is_single && calls_[0].raises_only_on_overlap &&
+           t_.memory.rule_out_overlap(calls_[0], operands_of(calls_[0])));
+}
+
+bool OperatorCapture::rule_out_large_numbers(ObservedCall& observed) {
+  if (!observed.raises_only_on_numbers) return false;
+  double largest = kLargestExactInteger;
+  for (const ir::TensorType& type : observed.operand_types) {
+    if (!ir::is_known(type.dtype) || !ir::is_floating(type.dtype)) return false;
+    largest = std::min(largest, ir::largest_finite(type.dtype));
+  }
+  const Value limit = t_.values.constant(PyRef::check(PyFloat_FromDouble(largest)));
+  const Value is_within = t_.values.known("natives.is_within");
+  for (const Value number : numbers_) {
+    if (Arguments{number, limit}.pass_to(is_within.object).get() != Py_True) return false;
+    t_.values.specialize(t_.values.query(is_within, {number, limit}));
+  }
+  observed.call.may_raise = false;
+  return true;
+}
+
+Values OperatorCapture::operands_of(const ObservedCall& observed) const {
+  Values operands;
+  for (const TensorId operand : observed.operands) operands.push_back(tensors_.at(operand));
+  return operands;
 }
 
 Value OperatorCapture::commit(PyObject* result) {
@@ -126,6 +158,7 @@ Value OperatorCapture::commit(PyObject* result) {
     t_.values.emit(Op::kCheckpoint, t_.values.add_snapshot(t_.frames.before_instruction()), {});
     part = {t_.values.segment(), t_.values.visible_effects(), t_.frames.is_protected()};
   }
+  follow_segment();
   part.is_committed = part.is_committed || any_call(is_irreversible);
   ends_segment_ = is_barrier || any_call(has_untyped_result);
 
@@ -146,8 +179,8 @@ void OperatorCapture::emit(ObservedCall& observed) {
   ++t_.values.recording().recorded_ops;
   if (only_returns_its_operand(observed)) return;
   if (observed.literal) tensors_[observed.operands[0]] = t_.values.constant(observed.literal);
-  Values operands;
-  for (const TensorId operand : observed.operands) operands.push_back(tensors_.at(operand));
+  Values operands = operands_of(observed);
+  t_.memory.note(observed, operands);
   ir::Operation operation{observed.call,
                           {observed.operand_types.begin(), observed.operand_types.end()}};
   for (const Value number : numbers_) {

@@ -31,7 +31,9 @@ class OperatorCapture {
   [[nodiscard]] bool any_call(Predicate predicate) const {
     return std::ranges::any_of(calls_, std::identity{}, predicate);
   }
-  [[nodiscard]] bool needs_checkpoint() const;
+  bool needs_checkpoint();
+  bool rule_out_large_numbers(ObservedCall& observed);
+  [[nodiscard]] Values operands_of(const ObservedCall& observed) const;
   [[nodiscard]] bool is_accounted_for(PyObject* result) const;
   [[nodiscard]] bool writes_outside_part(const ObservedCall& observed) const;
   void emit(ObservedCall& observed);

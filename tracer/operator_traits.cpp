@@ -71,6 +71,11 @@ bool takes_varying_numbers(std::string_view name) {
                   " masked_fill mul ne new_full rsub sub where ");
 }
 
+bool accepts_any_finite_number(std::string_view name) {
+  return is_among(name,
+                  " add addcdiv addcmul clamp clamp_max clamp_min div fill lerp mul rsub sub ");
+}
+
 bool names_dimension(std::string_view name, std::string_view parameter) {
   return parameter.find("dim") != std::string_view::npos || parameter.starts_with("ax") ||
          name.starts_with("move");

@@ -20,6 +20,8 @@ bool only_indexes(std::string_view name);
 bool has_untagged_dynamic_shape(std::string_view name);
 // Besides pointwise operators: its numbers are values, never sizes or switches.
 bool takes_varying_numbers(std::string_view name);
+// Refuses a number only if its floating dtype cannot hold it.
+bool accepts_any_finite_number(std::string_view name);
 // Whether an int parameter picks dimensions, and so may not vary.
 bool names_dimension(std::string_view name, std::string_view parameter);
 // Changes more than its schema says, in ways that a graph cannot hold.

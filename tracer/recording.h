@@ -21,7 +21,7 @@ namespace framejit::tracer {
 struct Site {
   PyObject* code = nullptr;  // a constant of the trace; null outside the user's code
   uint32_t offset = 0;
- Place place = 0;
+  Place place = 0;
 };
 
 std::string describe(const Site& site);
@@ -50,7 +50,7 @@ struct Recording {
   std::unordered_map<ir::ValueId, Source> speculations;  // guards that a run-time value could spare
   std::map<ir::ValueId, ResidualNote> residual_notes;
   std::unordered_map<ir::ValueId, Variation> variations;
- guards::Names names;
+  guards::Names names;
   std::map<int64_t, guards::ClassGuard> class_guards;  // of mutable classes, by version tag
   std::optional<Fallback> fallback;                    // why the trace ends in a hand-over
   int64_t recorded_ops = 0;
@@ -61,6 +61,7 @@ struct RecordingOptions {
   ValueHistory& history;
   PlaceHistory& places;
   std::optional<bool> dynamic;
+  bool fuse = true;
   int earlier_recordings = 0;     // at the same entry
   bool split_everywhere = false;  // for tests: a segment and a guard before each instruction
   int64_t jump_after = 0;         // for tests: the number of instructions in a trace

@@ -53,6 +53,7 @@ void add_attribute_models(Rules& rules);
 void add_builtin_models(Rules& rules);
 void add_construction_models(Rules& rules);
 void add_dict_models(Rules& rules);
+void add_foreach_models(Rules& rules);
 void add_generator_models(Rules& rules);
 void add_iterator_models(Rules& rules);
 void add_operator_models(Rules& rules);

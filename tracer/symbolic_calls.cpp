@@ -86,6 +86,7 @@ bool leave_to_dispatcher(ObservedCall& observed) {
   }
   for (ir::Result& result : call.results) observed.leave_untyped(result);
   call.may_raise = true;
+  observed.raises_only_on_numbers = false;
   return true;
 }
 

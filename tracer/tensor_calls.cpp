@@ -121,10 +121,9 @@ std::string generalize(Tracer& t, Value callee, const Arguments& arguments,
     decide_contiguity(t, ir::TensorType(*first_type), arguments);
   }
   if (!unmatched) return "its index is unusual, and sizes vary";
-  const RecordingOptions& options = t.values.options();
-  const bool is_first_guess = options.dynamic == true && options.earlier_recordings == 0;
   for (const Value number : *unmatched) {
-    if (PyFloat_Check(number.object) && !is_first_guess) return "it is passed a float that varies";
+    if (PyFloat_Check(number.object) && !t.values.withdraw_guess(number))
+      return "it is passed a float that varies";
     if (t.values.has_many_values(number)) return "it is passed an int that has had many values";
   }
   for (const Value number : *unmatched) t.values.specialize(number);
@@ -171,6 +170,24 @@ Outcome model_tolist(Tracer& t, Value callee, const Arguments& a) {
   const Value items = t.values.query(callee, a, Builder::Reuse::kNever);
   t.values.mark_varying(items);
   return items;
+}
+
+Outcome model_item(Tracer& t, Value callee, const Arguments& a) {
+  if (a.size() == 1 && guards::is_exact_tensor(a[0].object)) {
+    expect_no_interception(t, a[0]);
+    t.tensors.guard(a[0]);
+    if (const Value item = t.memory.read_item(a[0])) return item;
+  }
+  return call_torch(t, Kind::kTensorOperation, callee, a);
+}
+
+// Autograd has to make the node and run `forward` itself, so that is compiled on its own.
+Outcome model_apply_function(Tracer& t, Value /*callee*/, const Arguments& a) {
+  t.values.guard_thread_state();
+  if (!guards::operators_are_plain()) throw Decline{"a torch mode or transform is active"};
+  return run_residual(t, {t.values.known("standins.apply_with_compiled_forward"),
+                          a.after({t.values.boolean(t.values.options().fuse)}), Reach::kAnything,
+                          "it is a custom autograd Function, whose forward has traces of its own"});
 }
 
 // `int(x)` and `float(x)` are `x.item()` converted, unless they raise or warn.
@@ -285,6 +302,8 @@ Outcome get_tensor_property(Tracer& t, Value descriptor, Value tensor) {
 void add_tensor_models(Rules& rules) {
   rules.add("torch._C.TensorBase.tolist", model_tolist);
   rules.add("torch._C.TensorBase.__int__, torch._C.TensorBase.__float__", model_conversion);
+  rules.add("torch._C.TensorBase.item", model_item);
+  rules.add("APPLY_FUNCTION", model_apply_function);
   rules.add("HAS_TORCH_FUNCTION", model_has_torch_function);
   rules.add("torch._C._set_grad_enabled", model_set_grad_enabled);
 }

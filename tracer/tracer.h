@@ -7,6 +7,7 @@
 #include "tracer/builder.h"
 #include "tracer/frame_stack.h"
 #include "tracer/heap.h"
+#include "tracer/tensor_memory.h"
 #include "tracer/tensor_types.h"
 
 namespace framejit::tracer {
@@ -34,16 +35,18 @@ struct GraphPart {
 
 // The state of one recording. The files beside this one model Python on top of it.
 struct Tracer {
-  explicit Tracer(const RecordingOptions& options) : values(frames, options), heap(values), tensors(values) {}
+  explicit Tracer(const RecordingOptions& options)
+      : values(frames, options), heap(values), tensors(values), memory(values) {}
 
   FrameStack frames;
   Builder values;
   Heap heap;
   TensorTypes tensors;
- GraphPart part;
+  TensorMemory memory;
+  GraphPart part;
   int64_t bytes_since_release = 0;
   int64_t steps = 0;
- int call_depth = 0;
+  int call_depth = 0;
   Values finalizable;  // objects whose death runs code
 };
 
@@ -74,7 +77,8 @@ Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result);
 void end_segment_at_call(Tracer& t, Reach reach);
 void resume_after_call(Tracer& t, ir::Resume resume, Value value);
 
-// Call once the top frame has gone back to a loop's header. Throws Jump unless the loop is unrolled.
+// Call once the top frame has gone back to a loop's header. Throws Jump unless the loop is
+// unrolled.
 void end_loop_iteration(Tracer& t, uint32_t back_edge);
 // How much of the limits on one trace it has used up, as a fraction.
 double fullness(Tracer& t);

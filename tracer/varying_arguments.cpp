@@ -210,7 +210,9 @@ Values pass_varying_arguments(Tracer& t, const Arguments& arguments,
     if (parameter.takes_size) {
       matcher.pass_size(argument, observed.call.arguments[position]);
     } else if (parameter.takes_varying_number && matcher.varies(argument) &&
-               holds_number(observed.call.arguments[position], argument.object)) {
+               holds_number(observed.call.arguments[position], argument.object) &&
+               // An exponent, say, makes for better code as a constant.
+               (observed.raises_only_on_numbers || !t.values.withdraw_guess(argument))) {
       pass_operand(observed, position, argument, numbers);
     } else {
       matcher.give_up_on(argument);

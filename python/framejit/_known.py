@@ -31,6 +31,7 @@ import torch
 
 from framejit._C import Compiled, Disabled
 from framejit._C import _natives as natives
+from framejit._foreach import FOREACH_FORMS
 from framejit._marks import marked_dims
 from framejit._standins import standins
 
@@ -199,6 +200,7 @@ MEMORY_FORMATS = {  # numbered as c10::MemoryFormat
     torch.channels_last: 2,
     torch.channels_last_3d: 3,
 }
+APPLY_FUNCTION = vars(_C._FunctionBase)["apply"]
 TENSOR_SUBSCRIPTS = _members(_TensorBase, "__getitem__ __setitem__")
 
 _STAND_INS = {

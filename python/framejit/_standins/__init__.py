@@ -8,7 +8,7 @@ an exit. The tracer takes their globals, and the builtins that they name, for co
 from types import CodeType, FunctionType, SimpleNamespace
 
 from framejit._C import _natives
-from framejit._standins import containers, iteration, objects, statements
+from framejit._standins import containers, iteration, objects, statements, tensors
 
 
 def _hide(code: CodeType) -> None:
@@ -19,8 +19,8 @@ def _hide(code: CodeType) -> None:
 
 
 standins = SimpleNamespace()
-for _module in (containers, iteration, objects, statements):
+for _module in (containers, iteration, objects, statements, tensors):
     for _name, _function in vars(_module).items():
-        if isinstance(_function, FunctionType):
+        if isinstance(_function, FunctionType) and _function.__module__ == _module.__name__:
             _hide(_function.__code__)
             setattr(standins, _name, _function)

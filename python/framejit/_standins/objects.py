@@ -56,10 +56,6 @@ def torch_function(function: Any, overriding: Any, /, *args: Any, **kwargs: Any)
     return result
 
 
-def converted_item(convert: Any, item: Any, tensor: Any) -> Any:
-    return convert(item(tensor))
-
-
 # Attributes and classes
 
 

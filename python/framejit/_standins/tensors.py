@@ -1,0 +1,41 @@
+"""Stand-ins for functions of torch."""
+
+from typing import Any
+
+import torch
+
+from framejit._callables import wrap_compiled
+
+
+def converted_item(convert: Any, item: Any, tensor: Any) -> Any:
+    return convert(item(tensor))
+
+
+def for_each_tensor(method: Any, keyword: Any, in_place: bool, tensors: Any, *others: Any) -> Any:
+    results = []
+    for index, tensor in enumerate(tensors):
+        rest = [other[index] if type(other) in (list, tuple) else other for other in others]
+        named = {} if keyword is None else {keyword: rest.pop()}
+        results.append(method(tensor, *rest, **named))
+    return tensors if in_place else (*results,)
+
+
+class _Twin(type):
+    """Passes for an autograd Function in `apply`, except that its `forward` is compiled."""
+
+    original: Any
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.original, name)
+
+
+def apply_with_compiled_forward(fuse: bool, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # Kept on the class that torch made for the Function's nodes, so that they die together.
+    name = f"_framejit_twin_{fuse}"
+    twin = vars(function._backward_cls).get(name)
+    if twin is None or twin.original is not function or twin.eager_forward != function.forward:
+        forward = wrap_compiled(function.forward, fuse=fuse, fullgraph=False, dynamic=None)
+        members = {"original": function, "eager_forward": function.forward, "forward": forward}
+        twin = _Twin(function.__name__, (torch._C._FunctionBase,), members)
+        setattr(function._backward_cls, name, twin)
+    return twin.apply(*args, **kwargs)

@@ -125,13 +125,14 @@ class Lowering {
 
   void add(GlueStep step, const StopSite& site) {
     steps_.push_back(std::move(step));
-    program_.stop_sites.push_back(site);
+    program_.stop_sites.emplace_back(site).operators_before = program_.operator_count;
   }
 
   void lower_segment(size_t index) {
     const partition::Segment& segment = schedule_.segments[index];
     for (const ValueId id : segment.guards) {
-      lower_guard(id, {index == 0 ? Stop::kEntryGuard : Stop::kGuard, id, segment.guard_exit});
+      lower_guard(id, {index < recording_.entry_segments ? Stop::kEntryGuard : Stop::kGuard, id,
+                       segment.guard_exit});
     }
     const bool must_keep_gil =
         std::ranges::any_of(segment.effects, [&](ValueId id) { return is_shared_update(id); });
@@ -287,6 +288,7 @@ class Lowering {
     }
     for (const ValueId id : part.outputs) step.outputs.push_back(plan_.registers[id]);
     add(call_step(run_graph, step), {Stop::kGraph, schedule_.exits[part.exit].marker, part.exit});
+    program_.operator_count += std::ssize(part.graph.nodes);
   }
 
   void lower_terminator(ValueId id, partition::ExitId exit) {

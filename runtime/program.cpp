@@ -56,6 +56,14 @@ RunResult materialize(const Program& program, const StopSite& stop, Registers re
   return result;
 }
 
+RunResult outcome(const Program& program, int32_t failed, Registers registers) {
+  if (failed == codegen::Glue::kFinished) {
+    return {nullptr, program.ending, PyRef::borrow(program.result.in(registers))};
+  }
+  const StopSite& stop = program.stop_sites[failed];
+  return stop.kind == Stop::kEntryGuard ? RunResult{&stop} : materialize(program, stop, registers);
+}
+
 PyObject* owned_or_empty(PyObject* object) {
   return Py_NewRef(object != nullptr ? object : cpython::empty_slot);
 }
@@ -86,20 +94,21 @@ cpython::LiveSnapshot rest_of(const Program& program, RunResult result) {
   return rest;
 }
 
-RunResult run(const Program& program, PyObject* first, std::span<PyObject* const> others) {
+RunResult run(const Program& program, PyObject* callee, std::span<PyObject* const> arguments) {
   RegisterFile file(program);
-  Registers registers = file.data();
-  Registers input = registers + program.owned_count;
-  if (first != nullptr) *input++ = first;
-  for (PyObject* other : others) *input++ = other;
+  Registers input = file.data() + program.owned_count;
+  *input++ = callee;
+  for (PyObject* argument : arguments) *input++ = argument;
+  return outcome(program, program.glue->run(file.data()), file.data());
+}
 
-  const int32_t failed = program.glue->run(registers);
-  if (failed == codegen::Glue::kFinished) {
-    return {nullptr, program.ending, PyRef::borrow(program.result.in(registers))};
-  }
-  const StopSite& stop = program.stop_sites[failed];
-  if (stop.kind == Stop::kEntryGuard) return {&stop};
-  return materialize(program, stop, registers);
+RunResult run(const Program& program, LiveSlots& inputs) {
+  RegisterFile file(program);
+  Registers first = file.data() + program.owned_count;
+  std::ranges::copy(inputs.all(), first);
+  const int32_t failed = program.glue->run(file.data());
+  std::copy_n(first, inputs.all().size(), inputs.all().begin());
+  return outcome(program, failed, file.data());
 }
 
 }  // namespace framejit::runtime

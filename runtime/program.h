@@ -30,6 +30,7 @@ struct StopSite {
   Stop kind = Stop::kEffect;
   ir::ValueId instruction = 0;
   partition::ExitId exit = 0;
+  int64_t operators_before = 0;
   int32_t checked_tensor = -1;  // its register, if a change of shape is reason to record again
 };
 
@@ -54,6 +55,7 @@ struct Program {
   std::vector<StopSite> stop_sites;  // by glue step
   std::unique_ptr<codegen::Glue> glue;
   int64_t graph_count = 0;
+  int64_t operator_count = 0;
 
   std::deque<Application> applications;
   std::deque<guards::TensorCheck> tensor_checks;
@@ -85,6 +87,7 @@ class LiveSlots {
   ~LiveSlots();
 
   [[nodiscard]] std::span<PyObject* const> all() const { return objects_; }
+  std::span<PyObject*> all() { return objects_; }
   // Sets the snapshot's `value`, which comes first.
   void set_value(PyRef value) { Py_SETREF(objects_[0], value.release()); }
 
@@ -102,7 +105,8 @@ struct RunResult {
 // What remains of the call. It has no frames if there is only a result or an error to give.
 cpython::LiveSnapshot rest_of(const Program& program, RunResult result);
 
-// The inputs are `first`, unless it is null, and then `others`.
-RunResult run(const Program& program, PyObject* first, std::span<PyObject* const> others);
+RunResult run(const Program& program, PyObject* callee, std::span<PyObject* const> arguments);
+// The trace may release some of the inputs, leaving None.
+RunResult run(const Program& program, LiveSlots& inputs);
 
 }  // namespace framejit::runtime

@@ -18,8 +18,12 @@ constexpr int kTracesPerEntry = 32;
 constexpr int kTracesPerCallable = 512;
 // An exit that is taken only once is not worth compiling for.
 constexpr int64_t kHotExit = 2;
-// CPython runs a loop without tensor work faster than we do, but cannot hand the call back.
-constexpr int64_t kMostIdleJumps = 10'000;
+// Recursion reaches one instruction by any number of call paths.
+constexpr int kPathsPerInstruction = 24;
+constexpr int64_t kMostIdleIterations = 200'000;
+// Leaving a trace costs about as much as compiling this many operators saves.
+constexpr int64_t kOperatorsPerExit = 8;
+constexpr int kMostDoublings = 10;
 
 std::set<TraceCache*>& all_caches() {
   static auto& caches = *new std::set<TraceCache*>();  // Callables may outlive static objects.
@@ -47,6 +51,52 @@ bool report_fault(const std::string& fault, bool must_raise) {
   PyErr_SetString(trace_error, message.c_str());
   return false;
 }
+
+std::string describe_limit(const Entry& entry) {
+  using std::to_string;
+  if (entry.recordings >= kTracesPerEntry) {
+    return describe_changing_value(entry) + " keeps changing, and the limit of " +
+           to_string(kTracesPerEntry) + " traces is reached";
+  }
+  return entry.paths_here >= kPathsPerInstruction
+             ? "the depth of recursion keeps changing, and the limit of " +
+                   to_string(kPathsPerInstruction) + " call paths is reached"
+             : "the limit of " + to_string(kTracesPerCallable) +
+                   " traces for one compiled callable is reached";
+}
+
+// Weighs what one call's way from trace to trace costs against the operators that it runs.
+class Journey {
+ public:
+  // False if the rest of the call is better left to CPython.
+  bool arrive(const StopSite& stop, Entry& entry) {
+    ++stops_;
+    operators_ += stop.operators_before;
+    if (stop.operators_before > 0) idle_iterations_ = 0;
+    if (stop.kind != Stop::kJump || test_mode.jump_after != 0) return true;
+    if (++idle_iterations_ > longest_.iterations) {
+      longest_ = {idle_iterations_, operators_};
+      longest_entry_ = &entry;
+    }
+    if (idle_iterations_ > kMostIdleIterations) entry.idle_loop = {idle_iterations_};
+    return entry.idle_loop.pays();
+  }
+
+  void finish(const Program& last) {
+    if (longest_entry_ == nullptr) return;
+    longest_entry_->idle_loop = {longest_.iterations,
+                                 operators_ + last.operator_count - longest_.operators_after};
+  }
+
+  [[nodiscard]] bool has_paid() const { return operators_ >= kOperatorsPerExit * stops_; }
+
+ private:
+  int64_t stops_ = 0;
+  int64_t operators_ = 0;
+  int64_t idle_iterations_ = 0;
+  IdleLoop longest_;  // with the operators before it
+  Entry* longest_entry_ = nullptr;
+};
 
 // Whether the failed guard took for a constant what has now been seen to vary.
 bool learn_from_failure(CompiledTrace& trace, const RunResult& result) {
@@ -98,14 +148,12 @@ void TraceCache::clear_all() {
   }
 }
 
-template <class Accepts>
-TraceCache::Progress TraceCache::run_first_match(Entry& entry, PyObject* first,
-                                                 std::span<PyObject* const> others,
-                                                 Accepts accepts) {
+template <class Accepts, class Run>
+TraceCache::Progress TraceCache::run_first_match(Entry& entry, Accepts accepts, Run run_program) {
   for (size_t index = 0; index < entry.traces.size(); ++index) {
     if (!accepts(*entry.traces[index])) continue;
     std::shared_ptr<CompiledTrace> trace = entry.traces[index];
-    RunResult result = run(trace->program, first, others);
+    RunResult result = run_program(trace->program);
     if (result.stop != nullptr) ++trace->stops[trace->program.index_of(*result.stop)];
     if (result.stop != nullptr && result.stop->kind == Stop::kEntryGuard) {
       trace->last_refusal = result.stop;
@@ -126,11 +174,13 @@ PyRef TraceCache::call(PyObject* callee, std::span<PyObject* const> arguments, P
   if (cpython::is_being_debugged(PyThreadState_Get()) || !table_->root.backoff.should_try())
     return call_in_cpython(callee, arguments, keywords);
   const std::shared_ptr<TraceTable> table = table_;
-  Progress progress =
-      run_first_match(table->root, callee, arguments, [&](const CompiledTrace& trace) {
+  Progress progress = run_first_match(
+      table->root,
+      [&](const CompiledTrace& trace) {
         return trace.argument_count == arguments.size() &&
                has_same_keywords(trace.keywords.get(), keywords);
-      });
+      },
+      [&](const Program& program) { return run(program, callee, arguments); });
   if (progress.trace && progress.result.stop == nullptr &&
       progress.result.resume == ir::Resume::kDeliver)
     return std::move(progress.result.value);
@@ -151,23 +201,35 @@ PyRef TraceCache::call(PyObject* callee, std::span<PyObject* const> arguments, P
 
 // Goes from trace to trace for as long as there are any, and leaves the rest to CPython.
 PyRef TraceCache::follow(TraceTable& table, Progress progress) {
-  int64_t idle_jumps = 0;
-  while (progress.result.stop != nullptr && may_go_on(progress, idle_jumps)) {
+  Journey journey;
+  while (progress.result.stop != nullptr && may_go_on(progress)) {
     const StopSite& stop = *progress.result.stop;
+    const tracer::Site& site = progress.trace->recording.sites[stop.instruction];
     Entry& entry = table.target(*progress.trace, progress.result);
-    if (!entry.backoff.should_try()) break;
-    Progress next = run_first_match(entry, nullptr, progress.result.slots.all(),
-                                    [](const CompiledTrace&) { return true; });
-    if (next.trace) {
-      progress = std::move(next);
-    } else if ((stop.kind == Stop::kJump || ++entry.misses >= kHotExit) &&
-               may_record(table, entry, progress.trace->recording.sites[stop.instruction])) {
-      progress = record_from(table, entry, std::move(progress));
-    } else {
+    if (!journey.arrive(stop, entry)) {
+      ++fallbacks_[{tracer::describe(site), "the loop is long, and does no tensor work"}];
       break;
     }
+    if (entry.backoff.should_try()) {
+      Progress next = run_first_match(
+          entry, [](const CompiledTrace&) { return true; },
+          [&](const Program& program) { return run(program, progress.result.slots); });
+      if (next.trace) {
+        progress = std::move(next);
+        continue;
+      }
+      if ((stop.kind == Stop::kJump || ++entry.misses >= kHotExit) &&
+          may_record(table, entry, site)) {
+        progress = record_from(table, entry, std::move(progress));
+        continue;
+      }
+    }
+    if (!entry.limit_note.first.empty() && !journey.has_paid()) table.root.backoff.note_waste();
+    break;
   }
-  if (progress.result.stop != nullptr && PyErr_Occurred() != nullptr) {
+  if (progress.result.stop == nullptr) {
+    journey.finish(progress.trace->program);
+  } else if (PyErr_Occurred() != nullptr) {
     progress.result.resume = ir::Resume::kThrow;
     progress.result.slots.set_value(take_error());
   }
@@ -175,20 +237,13 @@ PyRef TraceCache::follow(TraceTable& table, Progress progress) {
 }
 
 // Whether another trace may take over from this stop. May set Python's error if not.
-bool TraceCache::may_go_on(Progress& progress, int64_t& idle_jumps) {
-  const CompiledTrace& trace = *progress.trace;
-  const StopSite& stop = *progress.result.stop;
-  if (trace.program.graph_count > 0) idle_jumps = 0;
-  if (stop.kind == Stop::kJump) {
-    if (++idle_jumps <= kMostIdleJumps)
-      return cpython::run_pending_work(tracer::known_object("standins.do_nothing"));
-    ++fallbacks_[{tracer::describe(trace.recording.sites[stop.instruction]),
-                  "the loop is long, and does no tensor work"}];
-    return false;
-  }
-  if (stop.kind == Stop::kHandOver) return false;
+bool TraceCache::may_go_on(Progress& progress) {
+  const Stop kind = progress.result.stop->kind;
+  if (kind == Stop::kJump)
+    return cpython::run_pending_work(tracer::known_object("standins.do_nothing"));
+  if (kind == Stop::kHandOver) return false;
   ++counters.side_exits;
-  return stop.kind != Stop::kGraph && !retire_if_outdated(progress.trace, progress.result);
+  return kind != Stop::kGraph && !retire_if_outdated(progress.trace, progress.result);
 }
 
 TraceCache::Progress TraceCache::record_from(TraceTable& table, Entry& entry, Progress progress) {
@@ -200,40 +255,42 @@ TraceCache::Progress TraceCache::record_from(TraceTable& table, Entry& entry, Pr
   tracer::Recorded recorded = tracer::record_from(rest_of(from.program, std::move(progress.result)),
                                                   from.program.exits[stop.exit].variations,
                                                   recording_options(table, entry));
-  if (!recorded.is_complete) ++entry.recordings;
+
   return finish_recording(std::move(recorded), table, entry, std::move(trace));
 }
 
 // For a call that no trace of the entry took. May set Python's error if it is false.
 bool TraceCache::may_record(TraceTable& table, Entry& entry, const tracer::Site& site) {
   if (test_mode.is_exit_armed) return false;
-  const bool is_entry_full = entry.recordings >= kTracesPerEntry;
-  if (!is_entry_full && (table.recordings < kTracesPerCallable || &entry == &table.root ||
-                         test_mode.jump_after != 0)) {
-    if (entry.recordings < tracer::kCrowdedEntry) return true;
-    for (const auto& trace : entry.traces) {
-      if (trace->last_refusal != nullptr)
-        table.places.mark_unsteady(trace->recording.sites[trace->last_refusal->instruction].place);
-    }
-    return true;
+  const bool is_table_full =
+      table.recordings >= kTracesPerCallable || entry.paths_here >= kPathsPerInstruction;
+  if (entry.recordings >= kTracesPerEntry ||
+      (is_table_full && &entry != &table.root && test_mode.jump_after == 0)) {
+    note_limit(table, entry, site);
+    return false;
   }
+  if (entry.misses_before_next_recording > 0) {
+    --entry.misses_before_next_recording;
+    return false;
+  }
+  if (entry.recordings < tracer::kCrowdedEntry) return true;
+  for (const auto& trace : entry.traces) {
+    if (trace->last_refusal != nullptr)
+      table.places.mark_unsteady(trace->recording.sites[trace->last_refusal->instruction].place);
+  }
+  return true;
+}
+
+void TraceCache::note_limit(TraceTable& table, Entry& entry, const tracer::Site& site) {
   entry.backoff.note_miss();
-  if (entry.limit_note.first.empty()) {
-    entry.limit_note = {tracer::describe(site),
-                        is_entry_full ? describe_changing_value(entry) +
-                                            " keeps changing, and the limit of " +
-                                            std::to_string(kTracesPerEntry) + " traces is reached"
-                                      : "the limit of " + std::to_string(kTracesPerCallable) +
-                                            " traces for one compiled callable is reached"};
-  }
+  if (entry.limit_note.first.empty())
+    entry.limit_note = {tracer::describe(site), describe_limit(entry)};
   const auto note = entry.limit_note;
   ++fallbacks_[note];
-  if (!std::exchange(table.has_warned, true)) {
-    PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
-                     "framejit: %s; calls that no trace fits run in CPython from %s on",
-                     note.second.c_str(), note.first.c_str());
-  }
-  return false;
+  if (std::exchange(table.has_warned, true)) return;
+  PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
+                   "framejit: %s; calls that no trace fits run in CPython from %s on",
+                   note.second.c_str(), note.first.c_str());
 }
 
 tracer::RecordingOptions TraceCache::recording_options(TraceTable& table, Entry& entry) const {
@@ -271,6 +328,11 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
   if (fallback) note_fallback(fallback->where, fallback->reason);
   const bool is_refused = fallback && options_.fullgraph;
 
+  entry.aborted_recordings = recorded.is_complete ? 0 : entry.aborted_recordings + 1;
+  if (entry.aborted_recordings > tracer::kCrowdedEntry) {
+    entry.misses_before_next_recording =
+        1 << std::min(entry.aborted_recordings - tracer::kCrowdedEntry, kMostDoublings);
+  }
   if (recorded.is_complete && !is_refused) {
     trace->recording = std::move(recorded.recording);
     try {

@@ -50,13 +50,13 @@ class TraceCache {
     RunResult result;
   };
 
-  template <class Accepts>
-  static Progress run_first_match(Entry& entry, PyObject* first, std::span<PyObject* const> others,
-                                  Accepts accepts);
+  template <class Accepts, class Run>
+  static Progress run_first_match(Entry& entry, Accepts accepts, Run run_program);
   PyRef follow(TraceTable& table, Progress progress);
-  bool may_go_on(Progress& progress, int64_t& idle_jumps);
+  static bool may_go_on(Progress& progress);
   Progress record_from(TraceTable& table, Entry& entry, Progress progress);
   bool may_record(TraceTable& table, Entry& entry, const tracer::Site& site);
+  void note_limit(TraceTable& table, Entry& entry, const tracer::Site& site);
   tracer::RecordingOptions recording_options(TraceTable& table, Entry& entry) const;
   Progress finish_recording(tracer::Recorded recorded, TraceTable& table, Entry& entry,
                             std::shared_ptr<CompiledTrace> trace);

@@ -17,7 +17,10 @@ Entry& TraceTable::target(CompiledTrace& trace, const RunResult& result) {
                            static_cast<uintptr_t>(frame.continuation), frame.slots.size(),
                            is_filled(frame.generator), is_filled(frame.handled)});
   }
-  target = &inner_[key];
+  const auto [entry, is_new] = inner_.try_emplace(std::move(key));
+  target = &entry->second;
+  const tracer::Site& site = trace.recording.sites[result.stop->instruction];
+  if (is_new) target->paths_here = paths_[{site.code, site.offset}]++;
   return *target;
 }
 

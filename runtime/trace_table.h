@@ -49,6 +49,11 @@ class Backoff {
     }
   }
 
+  // For a call that was a hit, but would have been faster in CPython.
+  void note_waste() {
+    for (int count = 0; count < 3; ++count) note_miss();
+  }
+
  private:
   static constexpr int kPatience = 32;
   static constexpr int kLongestPause = 1'000;
@@ -58,13 +63,30 @@ class Backoff {
   int calls_to_skip_ = 0;
 };
 
+// A loop without tensor work runs faster in CPython, which then keeps the rest of the call. So it
+// is left to CPython if, last time, the operators after it did not make up for it.
+struct IdleLoop {
+  int64_t iterations = 0;
+  int64_t operators_after = 0;
+
+  [[nodiscard]] bool pays() const {
+    return iterations <= kIterationsPerOperator * (operators_after + 1);
+  }
+
+  static constexpr int64_t kIterationsPerOperator = 50;
+};
+
 // A place where traces start: the compiled call, or an instruction with the calls that lead to it.
 struct Entry {
   std::vector<std::shared_ptr<CompiledTrace>> traces;
   tracer::ValueHistory history;
   int recordings = 0;
   int64_t misses = 0;
-  Backoff backoff;                                 // once it may record no more
+  int aborted_recordings = 0;  // in a row; an error that ends the call leaves no trace
+  int misses_before_next_recording = 0;
+  IdleLoop idle_loop;
+  int paths_here = 0;  // entries for the same instruction that are older
+  Backoff backoff;     // once it may record no more
   std::pair<std::string, std::string> limit_note;  // where, and why
 };
 
@@ -83,6 +105,7 @@ class TraceTable {
 
  private:
   std::map<std::vector<uintptr_t>, Entry> inner_;
+  std::map<std::pair<PyObject*, uint32_t>, int> paths_;  // by code and offset
 };
 
 // The value that most of an entry's traces refused the latest call for, and where it is used.

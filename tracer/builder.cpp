@@ -479,6 +479,11 @@ void Builder::make_real(Value value) {
 
 bool Builder::is_alive(Value value) const { return static_cast<bool>(facts_[value.id].object); }
 
+bool Builder::is_in_use(Value value) const {
+  return Py_REFCNT(value.object) > 1 || frames_.holds(value) ||
+         std::ranges::count(frames_.top_before_instruction().slots, value) > 0;
+}
+
 int64_t Builder::add_snapshot(const FrameSnapshot& snapshot) {
   recording_.trace.snapshots.push_back(snapshot.transform([](Value value) { return value.id; }));
   return std::ssize(recording_.trace.snapshots) - 1;
@@ -505,6 +510,7 @@ void Builder::flush() {
   if (has_instruction_acted_) throw std::logic_error("a segment would repeat an effect");
   close_segment();
   open_segment(frames_.before_instruction());
+  if (is_first_instruction_) recording_.entry_segments = segment_;
 }
 
 void Builder::forget_settings() {

@@ -129,6 +129,8 @@ class Builder {
   // It has no object once that has been released.
   [[nodiscard]] Value value(ir::ValueId id) const { return {id, facts_[id].object.get()}; }
   [[nodiscard]] bool is_alive(Value value) const;
+  // Whether a frame or another object holds it.
+  [[nodiscard]] bool is_in_use(Value value) const;
   [[nodiscard]] Value known_type(Value value) const { return facts_[value.id].type; }
   void escape(Value value);
   [[nodiscard]] bool holds(Value holder, Value held) const {
@@ -157,7 +159,8 @@ class Builder {
   }
   // Starts a segment at the current instruction, so that every deferred effect has happened.
   void flush();
-  void begin_instruction() {
+  void begin_instruction(bool is_first) {
+    is_first_instruction_ = is_first;
     has_instruction_acted_ = false;
     instruction_start_ = recording_.trace.size();
   }
@@ -242,6 +245,7 @@ class Builder {
   bool is_segment_protected_ = false;
   ir::ValueId instruction_start_ = 0;
   bool has_instruction_acted_ = false;
+  bool is_first_instruction_ = false;
 };
 
 // A short description for reports. Runs none of the user's code.

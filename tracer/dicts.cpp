@@ -140,6 +140,7 @@ Outcome model_table_iter(Tracer& t, Value callee, const Arguments& a) {
   const bool is_view = !PyDict_Check(object) && !PySet_Check(object);
   const Value table = is_view ? viewed_dict(t, a[0]) : a[0];
   if (!is_view) expect_own_method(callee, table);
+  if (t.heap.has_many_key_sets(table)) return iterator_of_varying_length(t, callee, a);
   Step kind = Step::kKeys;
   if (PyDictValues_Check(object)) kind = Step::kValues;
   if (PyDictItems_Check(object)) kind = Step::kItems;

@@ -116,8 +116,8 @@ class CallReader {
     const bool takes_size =
         (is_int && !names_dimension(name_, formal.name())) ||
         (is_aten_ && name_ == "arange" && type->kind() == c10::TypeKind::NumberType);
-    observed_.parameters.push_back(
-        {formal.name(), is_value && may_vary, takes_size, formal.kwarg_only()});
+    observed_.parameters.push_back({formal.name(), is_value && may_vary, takes_size,
+                                    formal.kwarg_only(), is_int && !takes_size});
   }
 
   ir::Argument convert(const c10::IValue& value, bool is_written) {

@@ -21,6 +21,7 @@ struct ObservedCall {
     bool takes_varying_number = false;  // without a change to the results' sizes or dtypes
     bool takes_size = false;            // or a list of them
     bool is_keyword_only = false;
+    bool names_dimension = false;
   };
 
   ir::Call call;

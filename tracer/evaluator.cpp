@@ -38,6 +38,9 @@ void run_unpacked_call(Tracer& t, const Instruction& instruction) {
   if (!is_list_or_tuple(positional)) {
     return await_call(t, kPush, "standins.call_unpacked", {callee, positional, keywords});
   }
+  if (t.heap.has_many_sizes(positional)) {
+    return await_call(t, kPush, "standins.call_with_any_count", {callee, positional, keywords});
+  }
   Arguments arguments(t.heap.items(positional));
   std::vector<PyObject*> names;
   for (const Value name : t.heap.keys(keywords)) {

@@ -54,19 +54,30 @@ FrameSnapshot FrameStack::waiting(ir::Resume resume, Value value) const {
   return {frames_, resume, value};
 }
 
+bool FrameStack::holds(Value value) const {
+  return std::ranges::any_of(frames_, [&](const Frame& frame) {
+    return frame.generator == value || std::ranges::count(frame.slots, value) > 0;
+  });
+}
+
 void FrameStack::note(std::optional<uint32_t> Activation::* event) {
-  for (size_t depth = 0; depth < frames_.size(); ++depth) activations_[depth].*event = frames_[depth].offset;
+  for (size_t depth = 0; depth < frames_.size(); ++depth)
+    activations_[depth].*event = frames_[depth].offset;
 }
 
 Place FrameStack::place() const {
   if (frames_.empty()) return 0;
   const Frame& frame = frames_.back();
-  return mix(mix(activations_.back().callers, reinterpret_cast<uintptr_t>(frame.code.object)), frame.offset);
+  return mix(mix(activations_.back().callers, reinterpret_cast<uintptr_t>(frame.code.object)),
+             frame.offset);
 }
 
 Site FrameStack::site() const {
   for (const Frame& frame : frames_ | std::views::reverse) {
-    if (fj_is_code_hidden(frame.code.object) == 0) return {frame.code.object, frame.offset, place()}; } return {.place = place()};
+    if (fj_is_code_hidden(frame.code.object) == 0)
+      return {frame.code.object, frame.offset, place()};
+  }
+  return {.place = place()};
 }
 
 Value FrameStack::handled() const {

@@ -80,6 +80,7 @@ class FrameStack {
   [[nodiscard]] FrameSnapshot before_instruction() const;
   [[nodiscard]] FrameSnapshot waiting(ir::Resume resume, Value value = {}) const;
 
+  [[nodiscard]] bool holds(Value value) const;
   // Sets that field of every activation to its frame's offset.
   void note(std::optional<uint32_t> Activation::* event);
   [[nodiscard]] Place place() const;
@@ -93,7 +94,7 @@ class FrameStack {
 
  private:
   std::vector<Frame> frames_;
- std::vector<Activation> activations_;
+  std::vector<Activation> activations_;
   Frame top_before_instruction_;
   size_t depth_before_instruction_ = 0;
 };

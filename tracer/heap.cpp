@@ -21,9 +21,28 @@ void Heap::read(Value owner, Place place) {
 
 void Heap::write(Value owner, Place place) {
   contents_[owner.id].written_in_segment = builder_.segment();
+  if (place.kind == Place::Kind::kList || place.kind == Place::Kind::kAllKeys)
+    realize_iterators_over(owner);
   if (builder_.is_fresh(owner)) return;
   Values& writers = written_[place];
   if (std::ranges::find(writers, owner) == writers.end()) writers.push_back(owner);
+}
+
+// An exit would otherwise make the iterator anew, from what the container has become by then.
+void Heap::realize_iterators_over(Value container) {
+  std::erase_if(iterators_, [&](Value iterator) {
+    const Iteration* state = iteration(iterator);
+    if (state == nullptr || !builder_.is_alive(iterator) || !builder_.is_alive(state->source) ||
+        PyTuple_Check(state->source.object) || state->kind == Iteration::Kind::kConstant ||
+        state->kind == Iteration::Kind::kComputed || !builder_.is_in_use(iterator)) {
+      return true;
+    }
+    const bool may_be_same = state->source == container ||
+                             (!builder_.is_fresh(state->source) && !builder_.is_fresh(container) &&
+                              PyList_Check(state->source.object) == PyList_Check(container.object));
+    if (may_be_same) builder_.make_real(iterator);
+    return may_be_same;
+  });
 }
 
 void Heap::settle_writes(Value container) {

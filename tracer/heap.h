@@ -99,6 +99,9 @@ class Heap {
     return written_.contains({Place::Kind::kEntry, make_key(key).bucket});
   }
 
+  // Likewise, for a shared dict or set that has had more sets of keys than are worth a trace each.
+  bool has_many_key_sets(Value table);
+
   // Of any of these containers. May be a run-time value, so that growth needs no new trace.
   Value length(Value container);
 
@@ -147,6 +150,7 @@ class Heap {
 
   void read(Value owner, Place place);
   void write(Value owner, Place place);
+  void realize_iterators_over(Value container);
   // Makes sure that a hoisted read would see all writes to the object.
   void settle_writes(Value container);
   size_t count_sizes(Value sequence);

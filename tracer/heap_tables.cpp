@@ -13,6 +13,8 @@ using ir::Op;
 // All numbers share one, since a number that varies could turn out to equal any other.
 constexpr Py_hash_t kNumberBucket = 1;
 
+constexpr size_t kManyKeySets = 5;
+
 void expect_small(Value table) {
   PyObject* object = table.object;
   if ((PyDict_Check(object) ? PyDict_GET_SIZE(object) : PySet_GET_SIZE(object)) > kLargestTable) {
@@ -208,6 +210,17 @@ void Heap::move_to_end(Value table, Value key, bool to_the_back) {
   } else {
     std::rotate(entries.begin(), moved, moved + 1);
   }
+}
+
+bool Heap::has_many_key_sets(Value table) {
+  if (contents_[table.id].has_all_entries) return false;
+  const PyRef keys =
+      PyRef::check(Arguments{table}.pass_to(known_object("natives.keys_of")).release());
+  uint64_t digest = 0;
+  for (PyObject* key : items_of(keys.get()))
+    digest = mix(digest + 1, can_vary(key) ? PyObject_Hash(key) : 0);
+  return builder_.count_values(mix(builder_.source(table), static_cast<uint64_t>(Op::kLookup)),
+                               static_cast<Py_ssize_t>(digest)) >= kManyKeySets;
 }
 
 Values Heap::keys(Value table) {

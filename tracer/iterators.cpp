@@ -61,11 +61,6 @@ Outcome model_container_next(Tracer& t, Value callee, const Arguments& a) {
                           "the iterator was not made in this trace, or has escaped"});
 }
 
-// The trace does not follow it, so a loop over it gets a trace of its body.
-Value iterator_of_varying_length(Tracer& t, Value callee, const Arguments& a) {
-  return run_residual(t, {callee, a, Reach::kNothing, "the number of items varies"});
-}
-
 Outcome model_sequence_iter(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1);
   if (t.heap.has_many_sizes(a[0])) return iterator_of_varying_length(t, callee, a);
@@ -157,6 +152,10 @@ Value new_iterator(Tracer& t, Value callee, const Arguments& arguments, Iteratio
   const Value iterator = t.values.allocate(callee, arguments);
   t.heap.start_iteration(iterator, std::move(iteration));
   return iterator;
+}
+
+Value iterator_of_varying_length(Tracer& t, Value callee, const Arguments& a) {
+  return run_residual(t, {callee, a, Reach::kNothing, "the number of items varies"});
 }
 
 Outcome iterate_constant(Tracer& t, Value callee, const Arguments& arguments) {

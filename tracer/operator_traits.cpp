@@ -68,7 +68,7 @@ bool has_untagged_dynamic_shape(std::string_view name) {
 bool takes_varying_numbers(std::string_view name) {
   return is_among(name,
                   " add clamp div eq fill floor_divide full full_like ge gt layer_norm le lt"
-                  " masked_fill mul ne new_full rsub sub where ");
+                  " index_fill masked_fill mul ne new_full rsub scatter sub where ");
 }
 
 bool accepts_any_finite_number(std::string_view name) {

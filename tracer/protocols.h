@@ -61,6 +61,8 @@ Values ordered_keys(Tracer& t, Value table);
 // iterators.cpp
 Outcome iterate_constant(Tracer& t, Value callee, const Arguments& arguments);
 Value new_iterator(Tracer& t, Value callee, const Arguments& arguments, Iteration iteration);
+// The trace does not follow it, so a loop over it gets a trace of its body.
+Value iterator_of_varying_length(Tracer& t, Value callee, const Arguments& a);
 Outcome next_item(Tracer& t, Value iterator);
 
 // size_models.cpp

@@ -56,7 +56,7 @@ class Recorder {
 
   void run_instruction() {
     t_.frames.begin_instruction();
-    t_.values.begin_instruction();
+    t_.values.begin_instruction(t_.steps == 0 && !t_.values.has_instruction_acted());
     if (options_.jump_after != 0 && t_.steps == options_.jump_after) throw Jump{};
     ++t_.steps;
     if (fullness(t_) > 1) throw GiveUp{"the trace is too long"};
@@ -110,7 +110,7 @@ class Recorder {
     t_.values.close_segment();
     t_.values.emit(op, immediate, operands);
     note_variations();
- outcome_.is_complete = true;
+    outcome_.is_complete = true;
   }
 
   void hand_over(const GiveUp& reason) {
@@ -134,7 +134,6 @@ class Recorder {
   Tracer t_;
   RecordingOptions options_;
   Recorded outcome_;
-  
 };
 
 }  // namespace
@@ -170,13 +169,24 @@ Recorded record_from(cpython::LiveSnapshot start, std::span<const Variation> var
   Tracer& t = recorder.tracer();
   auto variation = variations.begin();
   FrameSnapshot inputs = start.transform([&](const PyRef& slot) {
-    const Value value = t.values.input(slot ? slot.get() : cpython::empty_slot, variation->is_varying);
+    const Value value =
+        t.values.input(slot ? slot.get() : cpython::empty_slot, variation->is_varying);
     t.tensors.presume(value, variation++->dims);
     return value;
   });
   start = {};
+  const auto adopt = [&](Value& slot) {
+    const Value input = std::exchange(slot, t.values.adopt(slot));
+    if (!may_act_when_it_dies(slot.object)) return;
+    if (input != slot) {
+      t.copies.emplace(slot.id, input);
+    } else {
+      t.finalizable.push_back(slot);
+    }
+  };
   const auto adopt_if_filled = [&](Value& part) {
-    part = part.object == cpython::empty_slot ? Value{} : t.values.adopt(part);
+    if (part.object == cpython::empty_slot) part = {};
+    if (part) adopt(part);
   };
   adopt_if_filled(inputs.value);
   for (Frame& frame : inputs.frames) {
@@ -186,7 +196,9 @@ Recorded record_from(cpython::LiveSnapshot start, std::span<const Variation> var
     // Variables wait until they are loaded, so that dead ones need no guards.
     for (int index = 0; index < std::ssize(frame.slots); ++index) {
       Value& slot = frame.slots[index];
-      if (index >= code_of(frame)->co_nlocalsplus || PyCell_Check(slot.object)) slot = t.values.adopt(slot);
+      if (index >= code_of(frame)->co_nlocalsplus || PyCell_Check(slot.object) ||
+          may_act_when_it_dies(slot.object))
+        adopt(slot);
     }
   }
   return std::move(recorder).run(inputs);

@@ -53,6 +53,9 @@ struct Recording {
   guards::Names names;
   std::map<int64_t, guards::ClassGuard> class_guards;  // of mutable classes, by version tag
   std::optional<Fallback> fallback;                    // why the trace ends in a hand-over
+  // Those that begin before the first instruction has done anything. An exit from one would lead
+  // back to this very trace, so their guards refuse the call instead.
+  size_t entry_segments = 1;
   int64_t recorded_ops = 0;
   int64_t missed_ops = 0;
 };

@@ -1,19 +1,9 @@
-#include <string_view>
 
-#include "guards/tensors.h"
+
 #include "tracer/dispatch_observer.h"
 #include "tracer/tracer.h"
 
 namespace framejit::tracer {
-
-namespace {
-
-// Torch's guard objects restore the thread's state in their C++ destructors.
-bool acts_when_it_dies(const PyTypeObject* type) {
-  return type->tp_finalize != nullptr || std::string_view(type->tp_name).starts_with("torch._C._");
-}
-
-}  // namespace
 
 Value run_residual(Tracer& t, const ResidualCall& residual) {
   PyRef result;
@@ -55,8 +45,7 @@ Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result) {
   resume_after_call(t, has_raised ? ir::Resume::kThrow : ir::Resume::kDeliver, value);
   const Value known = t.values.canonical(value);
   if (has_raised) throw Raised{known};
-  if (known == value && acts_when_it_dies(value.type()) && !guards::is_exact_tensor(value.object))
-    t.finalizable.push_back(value);
+  if (known == value && acts_when_it_dies(value.object)) t.finalizable.push_back(value);
   return known;
 }
 

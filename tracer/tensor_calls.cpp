@@ -44,6 +44,8 @@ struct TorchArguments {
       nested_unknowns += t.values.is_sized(value) ? 0 : 1;
       return nested_varying.push_back(value);
     }
+    if (PyRange_Check(value.object) && t.values.is_varying(value))
+      throw Decline{"it is passed a range that varies"};
     if (is_plain(value.object)) return t.values.specialize(value);
     if (is_listed(value.object, "bool, int, float") ||
         (is_enum_member(value.object) && PyLong_Check(value.object))) {
@@ -122,11 +124,8 @@ std::string generalize(Tracer& t, Value callee, const Arguments& arguments,
   }
   if (!unmatched) return "its index is unusual, and sizes vary";
   for (const Value number : *unmatched) {
-    if (PyFloat_Check(number.object) && !t.values.withdraw_guess(number))
-      return "it is passed a float that varies";
-    if (t.values.has_many_values(number)) return "it is passed an int that has had many values";
+    if (!t.values.withdraw_guess(number)) return "it is passed a number that varies";
   }
-  for (const Value number : *unmatched) t.values.specialize(number);
   return infer_symbolic_types(t, scanned.tensors, is_subscript, capture.numbers().size(), calls);
 }
 
@@ -170,6 +169,26 @@ Outcome model_tolist(Tracer& t, Value callee, const Arguments& a) {
   const Value items = t.values.query(callee, a, Builder::Reuse::kNever);
   t.values.mark_varying(items);
   return items;
+}
+
+// An index that is one integer in a tensor selects, as an int does.
+Outcome model_subscript(Tracer& t, Value callee, const Arguments& a) {
+  if (a.size() < 2 || !guards::is_exact_tensor(a[0].object))
+    return call_torch(t, Kind::kTensorOperation, callee, a);
+  const Values index =
+      t.values.guard_type(a[1]) == &PyTuple_Type ? t.heap.items(a[1]) : Values{a[1]};
+  for (Py_ssize_t place = 0; place < std::ssize(index); ++place) {
+    if (!guards::is_exact_tensor(index[place].object)) continue;
+    const ir::TensorType type = observed_type(index[place]);
+    if (!type.sizes.empty() || type.dtype != ir::DType::kInt64 ||
+        type.device.kind != ir::DeviceKind::kCpu)
+      continue;
+    expect_no_interception(t, index[place]);
+    t.tensors.guard(index[place]);
+    return stand_in(t, "standins.subscript_by_item",
+                    a.after({callee, t.heap.new_tuple(index), t.values.integer(place)}));
+  }
+  return call_torch(t, Kind::kTensorOperation, callee, a);
 }
 
 Outcome model_item(Tracer& t, Value callee, const Arguments& a) {
@@ -302,6 +321,7 @@ Outcome get_tensor_property(Tracer& t, Value descriptor, Value tensor) {
 void add_tensor_models(Rules& rules) {
   rules.add("torch._C.TensorBase.tolist", model_tolist);
   rules.add("torch._C.TensorBase.__int__, torch._C.TensorBase.__float__", model_conversion);
+  rules.add("TENSOR_SUBSCRIPTS", model_subscript);
   rules.add("torch._C.TensorBase.item", model_item);
   rules.add("APPLY_FUNCTION", model_apply_function);
   rules.add("HAS_TORCH_FUNCTION", model_has_torch_function);

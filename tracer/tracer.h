@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "tracer/builder.h"
@@ -47,7 +48,8 @@ struct Tracer {
   int64_t bytes_since_release = 0;
   int64_t steps = 0;
   int call_depth = 0;
-  Values finalizable;  // objects whose death runs code
+  std::unordered_multimap<ir::ValueId, Value> copies;  // other inputs that hold a finalizable one
+  Values finalizable;                                  // objects whose death runs code
 };
 
 // Any call. Whatever is not modelled becomes a residual call. Throws Raised or GiveUp.
@@ -83,6 +85,9 @@ void end_loop_iteration(Tracer& t, uint32_t back_edge);
 // How much of the limits on one trace it has used up, as a fraction.
 double fullness(Tracer& t);
 
+bool acts_when_it_dies(PyObject* object);
+// Likewise, or it is a method or iterator that may be the only holder of such an object.
+bool may_act_when_it_dies(PyObject* object);
 // Call after an instruction. A file or generator that it dropped is closed now, as in CPython.
 void finalize_dropped_objects(Tracer& t);
 

@@ -45,6 +45,17 @@ class Matcher {
       give_up_on(part);
   }
 
+  // For an int that has only a few useful values, such as a dimension.
+  void pin(Value value) {
+    if (is_list_or_tuple(value)) {
+      for (const Value item : t_.heap.items(value)) pin(item);
+    } else if (varies(value) && PyLong_Check(value.object) && !t_.values.has_many_values(value)) {
+      t_.values.specialize(value);
+    } else {
+      give_up_on(value);
+    }
+  }
+
   // `target` is an int of the schema, or a list of them.
   void pass_size(Value value, ir::Argument& target) {
     if (auto* list = std::get_if<ir::Argument::List>(&target.value)) {
@@ -162,7 +173,7 @@ class SubscriptMatcher {
 
   // The binding leaves out a slice that takes everything.
   bool guard_is_whole(const Values& bounds) {
-    for (const Value fixed : {bounds[0], bounds[2]}) matcher_.give_up_on(fixed);
+    for (const Value fixed : {bounds[0], bounds[2]}) matcher_.pin(fixed);
     if (bounds[1].object == Py_None) return true;
     const std::optional<ir::Size> stop = t_.values.size_of(bounds[1]);
     return stop && t_.values.decide(*stop >= sizes_[source_dim_]);
@@ -214,6 +225,8 @@ Values pass_varying_arguments(Tracer& t, const Arguments& arguments,
                // An exponent, say, makes for better code as a constant.
                (observed.raises_only_on_numbers || !t.values.withdraw_guess(argument))) {
       pass_operand(observed, position, argument, numbers);
+    } else if (parameter.names_dimension || position >= observed.parameters.size()) {
+      matcher.pin(argument);
     } else {
       matcher.give_up_on(argument);
     }

@@ -142,8 +142,8 @@ SIMPLE_ITERATOR_TYPES: tuple[type, ...] = (
     *(type(iter(sample)) for sample in _samples),
     *(type(reversed([])), itertools.count, itertools.repeat),
 )
-_iterators = [*SIMPLE_ITERATOR_TYPES, reversed, zip, map, filter, enumerate]
-_iterators += [itertools.chain, itertools.islice]
+WRAPPING_ITERATOR_TYPES = (zip, map, filter, enumerate, itertools.chain, itertools.islice)
+_iterators = [*SIMPLE_ITERATOR_TYPES, reversed, *WRAPPING_ITERATOR_TYPES]
 ITERATOR_STEPS = _own(_iterators, "__next__")
 SELF_ITERATION = _own([*_iterators, types.GeneratorType], "__iter__")
 DICT_VIEWS = _own([dict, OrderedDict], "keys values items")
@@ -250,7 +250,7 @@ def _bindings() -> Iterator[Any]:
 
 # Later rows override earlier ones.
 _KINDS: list[tuple[Kind, Iterable[Any]]] = [
-    (Kind.TENSOR_OPERATION, [*_bindings(), *TENSOR_SUBSCRIPTS]),
+    (Kind.TENSOR_OPERATION, _bindings()),
     (Kind.TENSOR_OPERATION, _members(_TensorBase, "T mT H mH real imag")),
     (Kind.TENSOR_IDENTITY, [*_members(_TensorBase, "contiguous to"), _functions.as_tensor]),
     (Kind.TENSOR_LITERAL, [_functions.tensor, _TensorBase.new_tensor]),
@@ -268,7 +268,10 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
     ),
     (Kind.QUERY, _members(_TensorBase, "data grad")),
     (Kind.HARMLESS, _members(_TensorBase, "data_ptr numpy storage_offset untyped_storage")),
-    (Kind.OPAQUE, [_functions.range, standins.import_from_in_cpython]),
+    (
+        Kind.OPAQUE,
+        [_functions.range, standins.call_with_any_count, standins.import_from_in_cpython],
+    ),
     (Kind.OPAQUE, [torch.Tensor.__repr__, torch.Tensor.__format__, torch.Tensor.backward]),
     (Kind.OPAQUE, [torch.autograd.backward, torch.autograd.grad, logging.Logger._log]),
     (Kind.OPAQUE, (f for f in vars(random.Random).values() if isinstance(f, types.FunctionType))),

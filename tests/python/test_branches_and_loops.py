@@ -228,10 +228,148 @@ def test_a_long_loop_without_tensor_work_is_left_to_cpython():
         return total
 
     fast = framejit.compile(triangle)
-    for n in (3, 4, 100_000):
+    for n in (3, 4, 1000, 1000, 100_000):
         assert fast(n) == n * (n - 1) // 2
-    assert framejit.stats()["replays"] < 20_000
+    assert framejit.stats()["replays"] < 2_000
     assert "does no tensor work" in framejit.explain(fast)
+
+
+def test_a_loop_without_tensor_work_stays_if_enough_follows():
+    def then_work(x, n):
+        total = sum(i % 3 for i in range(n))
+        return counted(x + total, 50)
+
+    fast = framejit.compile(then_work)
+    for n in (200, 300, 400) * 3:
+        assert_same(fast(torch.ones(2), n), then_work(torch.ones(2), n))
+    assert "does no tensor work" not in framejit.explain(fast)
+
+
+def shrinks_what_it_reverses(x):
+    todo, done = [0, 1, 2], []
+    for item in reversed(todo):
+        todo.remove(item)
+        done.append(item)
+        x = x + 1 if x.sum() > 3 else x
+    return done, todo
+
+
+def grows_what_it_iterates(x, table):
+    try:
+        for key in table:
+            table[key + 1] = x = x + 1 if x.sum() > 3 else x
+            x = x * 2 if x.sum() > 3 else x
+    except RuntimeError as error:
+        return str(error), list(table)
+
+
+def batches(x):
+    with torch.no_grad():
+        for step in range(100):
+            yield x + step
+
+
+def leaves_a_generator(x):
+    for batch in batches(x):
+        if batch.sum() > 90:
+            break
+    return torch.is_grad_enabled()
+
+
+def leaves_a_wrapped_generator(x):
+    for _, batch in enumerate(batches(x)):
+        if batch.sum() > 90:
+            break
+    return torch.is_grad_enabled()
+
+
+def drops_a_file(x, path):
+    def write():
+        file = path.open("w")
+        while x.sum() < 9:
+            file.write(str(x.add_(1).sum().item()))
+
+    write()
+    return path.read_text()
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        shrinks_what_it_reverses,
+        grows_what_it_iterates,
+        leaves_a_generator,
+        leaves_a_wrapped_generator,
+        drops_a_file,
+    ],
+)
+def test_what_one_trace_hands_the_next_behaves_as_in_eager(fn, tmp_path):
+    fast = framejit.compile(fn)
+    others = {grows_what_it_iterates: lambda: [{0: None}], drops_a_file: lambda: [tmp_path / "a"]}
+    for value in (2.0, 2.0, 2.0, 0.0, 0.0, 25.0, 0.0, 1.0, 25.0) * 2:
+        got, want = (f(torch.full((3,), value), *others.get(fn, list)()) for f in (fast, fn))
+        assert got == want
+    assert framejit.stats()["side_exits"] > 0
+
+
+def test_recursion_over_data_stops_recording_and_then_stays_out_of_the_way():
+    def encode(tree):
+        return torch.ones(2) * tree if isinstance(tree, int) else encode(tree[0]) - encode(tree[1])
+
+    def grow(depth=0):
+        is_leaf = depth > 7 or (depth and random.random() < 0.4)
+        return random.randrange(9) if is_leaf else (grow(depth + 1), grow(depth + 1))
+
+    random.seed(0)
+    fast = framejit.compile(encode)
+    with pytest.warns(RuntimeWarning, match="keeps changing"):
+        for count in range(1000):
+            if count == 700:
+                before = framejit.stats()
+            tree = grow()
+            assert_same(fast(tree), encode(tree))
+    assert framejit.stats()["recordings"] < 200
+    assert stats_since(before)["replays"] < 100
+
+
+def test_calls_that_raise_neither_use_up_an_entry_nor_keep_recording():
+    def pick(x, index):
+        return x[index] * 2 if x.sum() > 0 else x
+
+    fast = framejit.compile(pick)
+    for _ in range(3):
+        fast(-torch.ones(2), torch.tensor([0]))
+    for _ in range(100):
+        with pytest.raises(IndexError):
+            fast(torch.ones(2), torch.tensor([5]))
+    assert framejit.stats()["recordings"] < 16
+    for _ in range(100):
+        fast(torch.ones(2), torch.tensor([1]))
+    assert any(
+        "index" in graph for trace in _C.describe(fast)["traces"] for graph in trace["graphs"]
+    )
+
+
+VARYING_COLLECTIONS = {
+    "unzip": lambda n: (
+        lambda pairs: [*map(torch.stack, zip(*pairs))],
+        [[(torch.ones(2),) * 2] * n],
+    ),
+    "range_index": lambda n: (lambda x: x[range(len(x)), 0] * 2, [torch.randn(n, 2)]),
+    "keys": lambda n: (
+        lambda table: {key: value * 2 for key, value in table.items()},
+        [{f"key{bit}": torch.ones(2) for bit in range(6) if n >> bit & 1}],
+    ),
+    "listed_index": lambda n: (lambda x, n: x[[n, n + 1]] * 2, [torch.arange(70.0), n]),
+    "tensor_index": lambda n: (lambda x, n: x[n, 1:] * 2, [torch.randn(70, 3), torch.tensor(n)]),
+}
+
+
+@pytest.mark.parametrize("name", VARYING_COLLECTIONS)
+def test_collections_that_keep_changing_settle(name):
+    make = VARYING_COLLECTIONS[name]
+    fn = make(1)[0]
+    assert_settles(framejit.compile(fn), fn, lambda: make(random.randint(1, 63))[1], 200, 24)
 
 
 def test_a_variable_that_a_loop_may_not_bind():

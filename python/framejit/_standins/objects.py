@@ -13,6 +13,10 @@ def enter(function: Any, args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
+def call_with_any_count(function: Any, args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
 def call_unpacked(function: Any, args: Any, kwargs: Any) -> Any:
     return function(*[*args], **kwargs)
 

@@ -7,8 +7,15 @@ import torch
 from framejit._callables import wrap_compiled
 
 
+_item = torch._C.TensorBase.item
+
+
 def converted_item(convert: Any, item: Any, tensor: Any) -> Any:
     return convert(item(tensor))
+
+
+def subscript_by_item(method: Any, index: Any, place: int, tensor: Any, _: Any, *value: Any) -> Any:
+    return method(tensor, (*index[:place], _item(index[place]), *index[place + 1 :]), *value)
 
 
 def for_each_tensor(method: Any, keyword: Any, in_place: bool, tensors: Any, *others: Any) -> Any:

@@ -343,7 +343,8 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
       ++entry.recordings;
       const auto jump = std::ranges::find(trace->program.stop_sites, Stop::kJump, &StopSite::kind);
       if (jump != trace->program.stop_sites.end())
-        return {trace, {&*jump, ir::Resume::kRestart, {}, LiveSlots(recorded.rest)}};
+        return {trace,
+                {&*jump, ir::Resume::kRestart, {}, LiveSlots(std::exchange(recorded.rest, {}))}};
     } catch (const std::exception& fault) {
       PyErr_Clear();
       recorded.fault = fault.what();

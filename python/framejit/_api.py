@@ -12,7 +12,7 @@ from framejit._callables import Wrap, wrap_compiled, wrap_disabled
 from framejit._module import ModuleWrapper, call_of
 
 _BACKENDS = (None, "eager")
-# torch.compile's names. On the CPU they all give the same code.
+# torch.compile's names.
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 _CUDA_GRAPH_MODES = ("reduce-overhead", "max-autotune")
 

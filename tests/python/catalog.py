@@ -22,6 +22,10 @@ def cases_in(*groups):
 CASES = _collect("cases", "case_")
 CAPTURED_CASES = cases_in(
     "attributes",
+    "autograd",
+    "modules",
+    "shapes",
+    "control_flow",
     "guards",
     "numerics",
     "aliasing",

@@ -25,7 +25,7 @@ class Quantize(Function):
 
 class Separate(Function):
     @staticmethod
-    def forward(x, gain=3.0):
+    def forward(x, gain):
         return (x * gain).sin() + 1, (x * 2 + 1).argmax()
 
     @staticmethod
@@ -64,7 +64,7 @@ quantize = Quantize.apply
 USES = {
     "saved": lambda x: Quantize.apply(x, 0.25),
     "bound": lambda x: quantize(x, 0.5),
-    "setup_context": lambda x: Separate.apply(x)[0],
+    "setup_context": lambda x: Separate.apply(x, 3.0)[0],
     "in_place": lambda x: InPlace.apply(x.clone()),
     "identity": lambda x: Reverse.apply(x * 2 + 1),
 }
@@ -82,6 +82,17 @@ def test_matches_eager_with_a_compiled_forward(name):
         assert_same(*((y, torch.autograd.grad(y.sum(), x)) for y in (got, want)))
     change = stats_since(warm)
     assert (change["recordings"], change["replays"]) == (0, 6)
+
+
+def test_defaults_reach_setup_context():
+    class Defaulted(Separate):
+        forward = staticmethod(lambda x, gain=5.0: Separate.forward(x, gain))
+
+    fast = framejit.compile(lambda x: Defaulted.apply(x)[0])
+    for _ in range(2):
+        x = torch.ones(2, requires_grad=True)
+        assert_same(torch.autograd.grad(fast(x).sum(), x), (torch.full((2,), 5.0),))
+    assert framejit.stats()["replays"] > 0
 
 
 def test_a_forward_that_is_replaced_or_raises():

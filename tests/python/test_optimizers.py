@@ -14,7 +14,7 @@ from differential import assert_same, stats_since
 from framejit import _C
 from framejit._foreach import FOREACH_FORMS
 
-SHAPES = [(16, 16), (16,), (7, 3), ()] * 3
+SHAPES = [(16, 16), (16,), (7, 3), (5,)] * 3
 OPTIMIZERS = {
     "sgd": functools.partial(optim.SGD, lr=0.1),
     "momentum": functools.partial(optim.SGD, lr=0.1, momentum=0.9, nesterov=True, weight_decay=0.1),
@@ -66,8 +66,9 @@ def test_step_is_fused_and_a_scheduler_records_nothing(name, foreach, scheduler)
 
 @pytest.mark.parametrize("name", OTHER_OPTIMIZERS)
 def test_other_optimizers_match_eager(name):
-    want, _, _ = run(OTHER_OPTIMIZERS[name], lambda step: step)
-    got, _, change = run(OTHER_OPTIMIZERS[name], framejit.compile)
+    shapes = [(7, 3), (), (0,)]
+    want, _, _ = run(OTHER_OPTIMIZERS[name], lambda step: step, shapes=shapes)
+    got, _, change = run(OTHER_OPTIMIZERS[name], framejit.compile, shapes=shapes)
     assert_same(got, want, rtol=1e-4, atol=1e-5)
     assert change["replays"] >= change["calls"] - change["recordings"] > 20
 

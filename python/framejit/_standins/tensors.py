@@ -8,6 +8,7 @@ from framejit._callables import wrap_compiled
 
 
 _item = torch._C.TensorBase.item
+_apply = vars(torch._C._FunctionBase)["apply"]
 
 
 def converted_item(convert: Any, item: Any, tensor: Any) -> Any:
@@ -37,6 +38,8 @@ class _Twin(type):
 
 
 def apply_with_compiled_forward(fuse: bool, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs or getattr(function.forward, "__defaults__", None):
+        return _apply(function, *args, **kwargs)  # which reads them from a real function
     # Kept on the class that torch made for the Function's nodes, so that they die together.
     name = f"_framejit_twin_{fuse}"
     twin = vars(function._backward_cls).get(name)

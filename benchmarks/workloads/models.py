@@ -179,8 +179,12 @@ def workload_llama_generate(jit: Jit, device: Device) -> Step:
             output_logits=True,
             return_dict_in_generate=True,
         )
+        # `generate` widens the logits, which hides the precision that they were computed in.
+        logits = [
+            scores.to(model.dtype) for scores in pick(device, output.logits, output.logits[:1])
+        ]
         # In bfloat16, rounding decides near ties, after which two correct runs part ways.
-        return pick(device, (output.sequences, output.logits), output.logits[0])
+        return pick(device, (output.sequences, logits), logits)
 
     length = pick(device, 24, 128)
     inputs = [(randint(device, model.config.vocab_size, 1, length),) for _ in range(2)]

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <ranges>
 #include <regex>
 #include <set>
 #include <source_location>
@@ -296,11 +297,12 @@ int cuGraphInstantiateWithFlags(GraphExec** exec, Graph* graph, unsigned long lo
   return enter([&] {
     if (const Error error = refuse_during_capture()) return error;
     GraphExec order;
+    const auto newest_first = std::views::reverse(*graph);
     const auto is_placed = [&](const Node* node) {
       return std::ranges::count(order, node, &GraphExec::value_type::first) != 0;
     };
     while (order.size() < graph->size()) {
-      const Node& next = *std::find_if(graph->rbegin(), graph->rend(), [&](const Node& node) {
+      const Node& next = *std::ranges::find_if(newest_first, [&](const Node& node) {
         return !is_placed(&node) && std::ranges::all_of(node.dependencies, is_placed);
       });
       order.emplace_back(&next, next.call);

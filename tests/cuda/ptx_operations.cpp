@@ -29,7 +29,7 @@ template <typename T>
 uint64_t to_bits(T value) {
   if constexpr (std::is_same_v<T, float>) {
     // A GPU keeps neither the sign nor the payload of a NaN that it computes.
-    return value != value ? 0x7fffffff : std::bit_cast<uint32_t>(value);
+    return std::isnan(value) ? 0x7fffffff : std::bit_cast<uint32_t>(value);
   } else if constexpr (std::is_same_v<T, double>) {
     return std::bit_cast<uint64_t>(value);
   } else {
@@ -76,18 +76,20 @@ float flush_subnormal(float x) {
   return std::abs(x) < std::numeric_limits<float>::min() ? std::copysign(0.0F, x) : x;
 }
 
-uint16_t to_float16(float x) { return x != x ? 0x7fff : _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT); }
+uint16_t to_float16(float x) {
+  return std::isnan(x) ? 0x7fff : _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT);
+}
 
 uint16_t to_bfloat16(float x) {
   const auto bits = std::bit_cast<uint32_t>(x);
-  return x != x ? 0x7fff : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  return std::isnan(x) ? 0x7fff : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
 }
 
 // Negative zero counts as less than zero. A NaN loses unless `kKeepsNan`.
 template <typename T, bool kIsMax, bool kKeepsNan>
 Compute float_extreme() {
   return lanewise<T>([](T a, T b) {
-    if (a != a || b != b) return kKeepsNan ? a + b : (a != a ? b : a);
+    if (std::isnan(a) || std::isnan(b)) return kKeepsNan ? a + b : (std::isnan(a) ? b : a);
     const bool is_less = a < b || (a == b && std::signbit(a));
     return is_less == kIsMax ? b : a;
   });
@@ -109,11 +111,11 @@ Compute float_arithmetic(const Opcode& op) {
   if (name == "min") {
     return op.has("NaN") ? float_extreme<T, false, true>() : float_extreme<T, false, false>();
   }
-  if (name == "div" && (op.has("rn") || op.has("full"))) return lanewise<T>(std::divides<T>());
+  if (name == "div" && (op.has("rn") || op.has("full"))) return lanewise<T>(std::divides<>());
   if (!op.has("rn")) return nullptr;
-  if (name == "add") return lanewise<T>(std::plus<T>());
-  if (name == "sub") return lanewise<T>(std::minus<T>());
-  if (name == "mul") return lanewise<T>(std::multiplies<T>());
+  if (name == "add") return lanewise<T>(std::plus<>());
+  if (name == "sub") return lanewise<T>(std::minus<>());
+  if (name == "mul") return lanewise<T>(std::multiplies<>());
   if (name == "fma") return lanewise<T>([](T a, T b, T c) { return std::fma(a, b, c); });
   if (name == "rcp") return lanewise<T>([](T a) { return 1 / a; });
   return name == "sqrt" ? lanewise<T>([](T a) { return std::sqrt(a); }) : nullptr;
@@ -126,16 +128,16 @@ Compute wrapping_arithmetic(const Opcode& op) {
       {"mov", lanewise<Word>([](Word a) { return a; })},
       {"cvta", lanewise<Word>([](Word a) { return a; })},
       {"selp", lanewise<Word>([](Word a, Word b, Word c) { return (c & 1) != 0 ? a : b; })},
-      {"and", lanewise<Word>(std::bit_and<Word>())},
-      {"or", lanewise<Word>(std::bit_or<Word>())},
-      {"xor", lanewise<Word>(std::bit_xor<Word>())},
-      {"not", lanewise<Word>(std::bit_not<Word>())},
+      {"and", lanewise<Word>(std::bit_and<>())},
+      {"or", lanewise<Word>(std::bit_or<>())},
+      {"xor", lanewise<Word>(std::bit_xor<>())},
+      {"not", lanewise<Word>(std::bit_not<>())},
   };
   static const std::map<std::string, Compute> on_integers = {
-      {"add", lanewise<Word>(std::plus<Word>())},
-      {"sub", lanewise<Word>(std::minus<Word>())},
-      {"neg", lanewise<Word>(std::negate<Word>())},
-      {"mul.lo", lanewise<Word>(std::multiplies<Word>())},
+      {"add", lanewise<Word>(std::plus<>())},
+      {"sub", lanewise<Word>(std::minus<>())},
+      {"neg", lanewise<Word>(std::negate<>())},
+      {"mul.lo", lanewise<Word>(std::multiplies<>())},
       {"mad.lo", lanewise<Word>([](Word a, Word b, Word c) { return (a * b) + c; })},
   };
   if (computations.contains(op.name)) return computations.at(op.name);
@@ -166,13 +168,14 @@ Compute integer_arithmetic(const Opcode& op) {
   }
   // Counts, positions and lengths have 32 bits, whatever the type.
   if (name == "shl") {
-    return lanewise<Word>(
-        [](Word a, Word n) { return uint32_t(n) < kBits ? a << uint32_t(n) : 0; });
+    return lanewise<Word>([](Word a, Word n) {
+      return static_cast<uint32_t>(n) < kBits ? a << static_cast<uint32_t>(n) : 0;
+    });
   }
   if (name == "shr") {
     return lanewise<Word>([](Word a, Word n) {
-      const T shifted = T(a) >> std::min(uint32_t(n), kBits - 1);
-      return std::is_signed_v<T> || uint32_t(n) < kBits ? shifted : T(0);
+      const T shifted = T(a) >> std::min(static_cast<uint32_t>(n), kBits - 1);
+      return std::is_signed_v<T> || static_cast<uint32_t>(n) < kBits ? shifted : T(0);
     });
   }
   if (name != "bfe") return nullptr;
@@ -238,7 +241,7 @@ Compute conversion(const Opcode& op) {
     if (!op.has("rzi")) return nullptr;
     return lanewise<From>([](From a) {
       using Limits = std::numeric_limits<To>;
-      if (a != a)
+      if (std::isnan(a))
         return sizeof(From) == 4 && sizeof(To) < 8 ? To(0) : To(1ULL << (8 * sizeof(To) - 1));
       if (a >= From(Limits::max())) return Limits::max();
       return a <= From(Limits::min()) ? Limits::min() : To(a);
@@ -324,8 +327,7 @@ Compute find_atomic(const Opcode& opcode) {
   return with_type(opcode.types.front(), [&]<typename T>(T) -> Compute {
     if (opcode.has("cas")) return lanewise<T>([](T old, T a, T b) { return old == a ? b : old; });
     if (!opcode.has("add")) return nullptr;
-    return std::is_integral_v<T> ? lanewise<uint64_t>(std::plus<uint64_t>())
-                                 : lanewise<T>(std::plus<T>());
+    return std::is_integral_v<T> ? lanewise<uint64_t>(std::plus<>()) : lanewise<T>(std::plus<>());
   });
 }
 

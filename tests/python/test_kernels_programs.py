@@ -93,7 +93,7 @@ class ProgramWriter:
             f"{x}.sub_({x}.amin({dim}, keepdim=True))",
             f"{x}.fill_(7)",
             f"{x}.neg_()",
-            f"{x}.index_add_({dim}, torch.arange(1, device={x}.device), {x}.narrow({dim}, 0, 1) * 2)",
+            f"{x}.index_add_({dim}, {x}.new_zeros(1).long(), {x}.narrow({dim}, 0, 1) * 2)",
             f"{x}.cumsum_({dim})",
         ]
 

@@ -211,6 +211,7 @@ _STAND_INS = {
     sum: standins.sum_,
     sorted: standins.sorted_,
     functools.reduce: standins.reduce,
+    vars(itertools.chain)["from_iterable"]: standins.chain_from_iterable,
     list.__init__: standins.list_init,
     list.__iadd__: standins.list_iadd,
     list.clear: standins.list_clear,

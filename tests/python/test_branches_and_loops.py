@@ -1,5 +1,6 @@
 """Branches on data and loops of any length stay compiled, in a bounded number of traces."""
 
+import itertools
 import os
 import random
 import signal
@@ -218,6 +219,18 @@ def test_a_very_long_loop_is_not_unrolled():
 def test_a_short_constant_loop_is_one_graph():
     framejit.compile(counted)(torch.zeros(4), 50)
     assert framejit.stats()["recordings"] == framejit.stats()["graphs"] == 1
+
+
+def test_a_loop_over_flattened_lists_is_one_graph():
+    def total(groups):
+        return sum(x.sin() for x in itertools.chain.from_iterable(groups))
+
+    fast = framejit.compile(total)
+    for _ in range(3):
+        groups = [[torch.rand(3), torch.rand(3)], [], [torch.rand(3)]]
+        assert_same(fast(groups), total(groups))
+    stats = framejit.stats()
+    assert (stats["recordings"], stats["graphs"], stats["residual_calls"]) == (1, 1, 0)
 
 
 def test_a_long_loop_without_tensor_work_is_left_to_cpython():

@@ -86,11 +86,12 @@ def next_of_enumerate(iterator: Any, self: Any) -> Any:
 
 
 def chain(*iterables: Any) -> Any:
-    return chain_from_iterable(iterables)
+    return chain_from_iterable(_chain, iterables)
 
 
-def chain_from_iterable(iterables: Any, /) -> Any:
-    return _chain(item for iterable in iterables for item in iterable)
+def chain_from_iterable(cls: Any, iterables: Any, /) -> Any:
+    items = (item for iterable in iterables for item in iterable)
+    return _chain(items) if cls is _chain else _chain.__new__(cls, items)
 
 
 def islice(iterable: Any, *bounds: Any) -> Any:

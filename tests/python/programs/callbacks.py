@@ -104,6 +104,16 @@ def program_itertools(x, s):
     return [x + tensor for tensor in itertools.islice(chained, 1, 4)], next(chained, None)
 
 
+class Links(itertools.chain):
+    pass
+
+
+def program_chain_from_iterable(x, s):
+    chained = itertools.chain.from_iterable(map(reversed, (s.tensors, [x] * s.n)))
+    links = Links.from_iterable([s.numbers])
+    return [x + next(chained), *chained], type(links).__name__, next(links)
+
+
 def program_callback_raises_midway(x, s):
     def invert(number):
         s.log.append(x * number)

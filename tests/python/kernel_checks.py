@@ -25,8 +25,12 @@ def check(fn, *args, dispatched=(), dispatched_on_gpu=(), **tolerance):
     framejit.reset()
     fast = framejit.compile(fn)
     fast(*placed(args))
-    compare_replay(fast, fn, args, tolerance)
+    has_kernels = framejit.stats()["kernels"] > 0
+    with backends.current.expecting_kernels() if has_kernels else contextlib.nullcontext():
+        compare_replay(fast, fn, args, tolerance)
     assert framejit.stats()["replays"] == 1
+    # After a launch that fails, eager would give the right result.
+    assert not backends.current.is_gpu or framejit.stats()["side_exits"] == 0
     assert_fused(fast, dispatched)
     if (
         zlib.crc32(os.environ["PYTEST_CURRENT_TEST"].rpartition("::")[2].encode()) % DYNAMIC_EVERY
@@ -55,14 +59,11 @@ def placed(args):
 
 def compare_replay(fast, fn, args, tolerance):
     ours, theirs = placed(args), placed(args)
-    backend, before = backends.current, framejit.stats()
-    with backend.expecting_kernels() if before["kernels"] else contextlib.nullcontext():
-        got = fast(*ours)
-    with backend.oracle():
+    replays = framejit.stats()["replays"]
+    got = fast(*ours)
+    with backends.current.oracle():
         want = fn(*theirs)
-    assert framejit.stats()["replays"] > before["replays"]
-    # After a launch that fails, eager would give the right result.
-    assert not backend.is_gpu or framejit.stats()["side_exits"] == before["side_exits"]
+    assert framejit.stats()["replays"] > replays
     assert_same_tensors((got, ours), (want, theirs), **tolerance)
     assert versions(ours) == versions(theirs)
 

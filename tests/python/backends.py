@@ -18,6 +18,9 @@ class Cpu:
         """Inside this, eager gives what compiled code must."""
         return contextlib.nullcontext()
 
+    def simulated_kernels(self):
+        return 0
+
     def expecting_kernels(self):
         """Fails if this back end can tell that it ran no kernel inside, or that one had a fault."""
         return contextlib.nullcontext()
@@ -45,11 +48,16 @@ class Simulated(Cpu):
     def oracle(self):
         return simulated_gpu.AsOnCuda()
 
+    def simulated_kernels(self):
+        return simulated_gpu.count("kernels")
+
     @contextlib.contextmanager
     def expecting_kernels(self):
         before = simulated_gpu.count("kernels")
-        yield
-        assert not simulated_gpu.take_fault()
+        try:
+            yield
+        finally:  # A fault says more than the wrong result that it leaves.
+            assert not simulated_gpu.take_fault()
         assert simulated_gpu.count("kernels") > before
 
 

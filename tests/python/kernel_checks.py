@@ -59,9 +59,11 @@ def placed(args):
 
 def compare_replay(fast, fn, args, tolerance):
     ours, theirs = placed(args), placed(args)
-    replays = framejit.stats()["replays"]
+    backend = backends.current
+    replays, kernels = framejit.stats()["replays"], backend.simulated_kernels()
     got = fast(*ours)
-    with backends.current.oracle():
+    # In simulation, a graph that is replayed unfused runs the CPU's operators.
+    with backend.oracle() if backend.simulated_kernels() > kernels else contextlib.nullcontext():
         want = fn(*theirs)
     assert framejit.stats()["replays"] > replays
     assert_same_tensors((got, ours), (want, theirs), **tolerance)

@@ -28,6 +28,8 @@ include(cmake/sizes.cmake)
 include(cmake/graphs.cmake)
 # Python traces: the tracer, guards, glue and the extension module.
 include(cmake/traces.cmake)
+# Derivatives of tensor graphs, and the autograd nodes that run them.
+include(cmake/autodiff.cmake)
 
 if(FRAMEJIT_BUILD_TESTS)
   enable_testing()

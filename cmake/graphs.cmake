@@ -16,6 +16,7 @@ add_library(
   ir/premises.cpp
   ir/rules/activations.cpp
   ir/rules/arithmetic.cpp
+  ir/rules/gradients.cpp
   ir/rules/indexing.cpp
   ir/rules/layers.cpp
   ir/rules/movement.cpp

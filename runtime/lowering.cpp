@@ -4,6 +4,7 @@
 
 #include "guards/objects.h"
 #include "guards/tensors.h"
+#include "runtime/autograd_graph.h"
 #include "runtime/program.h"
 #include "runtime/register_plan.h"
 #include "runtime/settings.h"
@@ -277,7 +278,7 @@ class Lowering {
 
   void lower_part(const partition::GraphPart& part, bool must_keep_gil) {
     GraphStep& step = program_.graph_steps.emplace_back();
-    step.graph = compile_graph(part.graph, options_);
+    step.graph = compile_with_autodiff(part.graph, options_);
     step.first_symbol = plan_.first_symbol;
     step.releases_gil = step.graph->is_long_running() && !must_keep_gil;
     for (size_t index = 0; index < part.inputs.size(); ++index) {

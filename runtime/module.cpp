@@ -1,6 +1,7 @@
 // The extension module, framejit._C. Its interface is documented in _C.pyi.
 #include <array>
 
+#include "ir/autodiff/vjp.h"
 #include "runtime/callables.h"
 #include "runtime/cuda/simulation.h"
 #include "runtime/report.h"
@@ -87,6 +88,17 @@ PyObject* simulate_cuda(PyObject* /*module*/, PyObject* arguments) {
   });
 }
 
+PyObject* differentiable_operators(PyObject* /*module*/, PyObject* /*unused*/) {
+  return guarded([] {
+    PyRef names = PyRef::check(PySet_New(nullptr));
+    for (const std::string& name : ir::autodiff::differentiable_operators()) {
+      const PyRef text = PyRef::check(PyUnicode_FromString(name.c_str()));
+      if (PySet_Add(names.get(), text.get()) < 0) throw PythonError();
+    }
+    return names;
+  });
+}
+
 PyRef create_module() {
   static auto methods = std::to_array<PyMethodDef>({
       {"stats", stats, METH_NOARGS},
@@ -96,6 +108,7 @@ PyRef create_module() {
       {"force_exit", force_exit, METH_O},
       {"force_exit_pending", force_exit_pending, METH_NOARGS},
       {"simulate_cuda", simulate_cuda, METH_VARARGS},
+      {"differentiable_operators", differentiable_operators, METH_NOARGS},
       {},
   });
   static PyModuleDef definition{PyModuleDef_HEAD_INIT, "framejit._C", nullptr, -1, methods.data()};

@@ -1,5 +1,6 @@
 #include "tracer/dispatch_observer.h"
 
+#include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
@@ -234,6 +235,18 @@ class CallReader {
     if (!after || after->type != before) observed_.obstacle = "it resizes a tensor";
   }
 
+  // Autodiff then goes by the results' types to tell whether the call builds an autograd graph.
+  [[nodiscard]] bool may_be_differentiated() const {
+    const std::vector<ir::Result>& results = observed_.call.results;
+    const auto is_typed = [](const ir::Result& result) { return result.type.has_value(); };
+    // It takes attention for the flash kernel wherever the arguments allow that.
+    const bool avoids_flash =
+        name_ == "scaled_dot_product_attention" && !at::globalContext().userEnabledFlashSDP();
+    return !results.empty() && std::ranges::all_of(results, is_typed) && !avoids_flash &&
+           (observed_.call.writes.empty() || results[0].type->requires_grad) &&
+           !guards::has_saved_tensor_hooks();
+  }
+
   void classify() {
     ir::Call& made = call();
     const auto& types = observed_.operand_types;
@@ -241,7 +254,8 @@ class CallReader {
         made.grad_enabled && std::ranges::any_of(types, &ir::TensorType::requires_grad);
     const bool is_silent = is_false("train") || is_false("dropout_p") || is_false("dropout") ||
                            (name_.ends_with("dropout") && is_false("p"));
-    made.is_opaque = made.is_opaque || builds_graph || guards::is_autocasting() || !is_aten_;
+    made.is_opaque = made.is_opaque || (builds_graph && !may_be_differentiated()) ||
+                     guards::is_autocasting() || !is_aten_;
     observed_.may_run_python = !is_aten_ || (builds_graph && guards::has_saved_tensor_hooks());
     // Python may draw random numbers too, and must never be run twice.
     made.is_random =
@@ -255,8 +269,7 @@ class CallReader {
     made.may_use_tf32 = observed_.depends_on_tf32 && guards::allows_tf32();
     const bool is_arithmetic =
         divides(name_) ? std::ranges::none_of(types, is_integral) : op_.hasTag(at::Tag::pointwise);
-    made.may_raise = !(is_arithmetic || is_total(name_)) || observed_.may_run_python ||
-                     (builds_graph && !made.writes.empty());
+    made.may_raise = !(is_arithmetic || is_total(name_)) || observed_.may_run_python;
     observed_.raises_only_on_numbers = !made.may_raise && accepts_any_finite_number(name_);
   }
 

@@ -91,6 +91,12 @@ bool OperatorCapture::writes_outside_part(const ObservedCall& observed) const {
 // Once a part has done what cannot be done again, a failure cannot go back to its snapshot.
 // Where guards can rule the failures out, the graph need not be cut.
 bool OperatorCapture::needs_checkpoint() {
+  // Autograd refuses writes to leaves and to some views, which the types of inputs do not show.
+  const auto autograd_may_refuse = [&](const ObservedCall& observed) {
+    return observed.call.grad_enabled && writes_outside_part(observed) &&
+           std::ranges::any_of(observed.operand_types, &ir::TensorType::requires_grad);
+  };
+  if (any_call(autograd_may_refuse)) return true;
   const bool is_single = calls_.size() == 1 && !calls_[0].literal;
   if (any_call([](const ObservedCall& observed) { return observed.call.may_raise; }) &&
       !(is_single && rule_out_large_numbers(calls_[0]))) {
@@ -201,7 +207,8 @@ void OperatorCapture::emit(ObservedCall& observed) {
       continue;
     }
     tensors_[observed.results[index]] = {id};
-    is_linked_to_arguments_ = is_linked_to_arguments_ || result.alias || observed.call.is_opaque;
+    is_linked_to_arguments_ = is_linked_to_arguments_ || result.alias || observed.call.is_opaque ||
+                              (result.type && result.type->requires_grad);
     if (result.alias ? t_.part.own_memory.contains(operands[result.alias->operand].id)
                      : !observed.may_return_operand) {
       t_.part.own_memory.insert(id);

@@ -10,8 +10,9 @@ using RuleTable = std::unordered_map<std::string_view, Rule>;
 
 RuleTable build_table() {
   RuleTable table;
-  for (const RuleRows& part : {arithmetic_rules(), activation_rules(), reduction_rules(),
-                               layer_rules(), movement_rules(), indexing_rules()}) {
+  for (const RuleRows& part :
+       {arithmetic_rules(), activation_rules(), reduction_rules(), layer_rules(), movement_rules(),
+        indexing_rules(), gradient_rules()}) {
     for (const RuleRow& row : part) {
       for (size_t start = 0; start < row.names.size();) {
         const size_t end = std::min(row.names.find(' ', start), row.names.size());

@@ -27,6 +27,7 @@ RuleRows reduction_rules();
 RuleRows layer_rules();
 RuleRows movement_rules();
 RuleRows indexing_rules();
+RuleRows gradient_rules();
 
 // Null if the operator has none.
 const Rule* find_rule(std::string_view call_name);

@@ -83,6 +83,9 @@ def set_test_mode(
 def force_exit(n: int, /) -> None:
     """Fail the nth guard checked from now on; 0 disarms. While armed, nothing new is recorded."""
 
+def differentiable_operators() -> set[str]:
+    """The operators that have a compiled derivative, so that tests can cover them all."""
+
 def force_exit_pending() -> bool:
     """Whether the forced exit has yet to fire."""
 

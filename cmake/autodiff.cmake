@@ -1,0 +1,25 @@
+# Defines framejit_autodiff (no Python, torch or LLVM), and adds its autograd nodes to _C.
+add_library(
+  framejit_autodiff STATIC
+  ir/autodiff/arguments.cpp
+  ir/autodiff/backward.cpp
+  ir/autodiff/composites.cpp
+  ir/autodiff/expand.cpp
+  ir/autodiff/graph_writer.cpp
+  ir/autodiff/layer_vjps.cpp
+  ir/autodiff/movement_vjps.cpp
+  ir/autodiff/plan.cpp
+  ir/autodiff/pointwise_vjps.cpp
+  ir/autodiff/regions.cpp
+  ir/autodiff/stages.cpp
+  ir/autodiff/subgraph.cpp
+  ir/autodiff/vjp.cpp)
+target_link_libraries(framejit_autodiff PUBLIC framejit_ir)
+
+set(autograd_sources runtime/autograd_graph.cpp runtime/autograd_node.cpp
+                     runtime/autograd_region.cpp runtime/value_table.cpp)
+target_sources(_C PRIVATE ${autograd_sources})
+# GCC sees uninitialised reads in the constructor of c10::SmallVector.
+set_source_files_properties(${autograd_sources} PROPERTIES COMPILE_OPTIONS
+                            $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+target_link_libraries(_C PRIVATE framejit_autodiff)

@@ -1,0 +1,163 @@
+// ATen's backward operators, and the forward ones that give statistics for them.
+#include <numbers>
+
+#include "ir/layout.h"
+#include "ir/rules/rules.h"
+
+namespace framejit::ir {
+namespace {
+
+using enum Primitive;
+
+Expr floating(Operation& op, size_t position) {
+  require(is_floating(op.result_dtype()));
+  return op.value(position, op.result_dtype());
+}
+
+// The arguments start with the gradient, and the input or result that was saved.
+Rule slope(Expr (*formula)(Operation&, const Expr& gradient, const Expr& saved)) {
+  return [formula](Operation& op) {
+    const Expr gradient = floating(op, 0);
+    return formula(op, gradient, floating(op, 1));
+  };
+}
+
+Expr sigmoid(const Expr& x) { return 1 / (1 + exp(-x)); }
+
+Expr gelu(Operation& op, const Expr& g, const Expr& x) {
+  using std::numbers::inv_sqrtpi;
+  using std::numbers::sqrt2;
+  const Expr square = x * x;
+  if (op.string(2) == "none") {
+    const Expr below = 0.5 * (1 + apply(kErf, {x * (sqrt2 / 2)}));
+    return g * mul_add(x, exp(square * -0.5) * (inv_sqrtpi / sqrt2), below);
+  }
+  constexpr double kScale = sqrt2 * inv_sqrtpi;
+  constexpr double kCubic = 0.044715;
+  const Expr bent = apply(kTanh, {x * (kScale + (square * (kScale * kCubic)))});
+  const Expr inner_slope = kScale + (square * (3 * kScale * kCubic));
+  return g * 0.5 * (1 + bent + (x * (1 - (bent * bent)) * inner_slope));
+}
+
+Expr silu(Operation& /*op*/, const Expr& g, const Expr& x) {
+  const Expr gate = sigmoid(x);
+  return g * gate * (1 + (x * (1 - gate)));
+}
+
+Expr softplus(Operation& op, const Expr& g, const Expr& x) {
+  const Expr scaled = x * op.value(2, x.dtype());
+  const Expr growth = exp(scaled);
+  return where(scaled > op.value(3, x.dtype()), g, g * growth / (growth + 1));
+}
+
+Expr elu(Operation& op) {
+  require(!op.flag(4));
+  const Expr g = floating(op, 0);
+  const Expr x = floating(op, 5);
+  const Expr scale = op.value(2, x.dtype());
+  const Expr rate = op.value(3, x.dtype());
+  return where(x <= 0, g * rate * (op.value(1, x.dtype()) * scale) * exp(x * rate), g * scale);
+}
+
+DimSet softmax_dim(const Operation& op, const Expr& y) {
+  require(op.tensor(1).dtype() == op.result_dtype());
+  return only_dim(op.dim(2, y.rank()), y.rank());
+}
+
+DimSet last_dims(size_t count, size_t rank) {
+  DimSet dims(rank - count, false);
+  dims.resize(rank, true);
+  return dims;
+}
+
+RuleResults three(const Expr& first, const Expr& second, const Expr& third) {
+  RuleResults results(first, second);
+  results.values.push_back(third);
+  return results;
+}
+
+// Gives the result, the mean and the reciprocal of the deviation.
+RuleResults layer_norm(Operation& op) {
+  const Expr x = floating(op, 0);
+  const DimSet dims = last_dims(op.integers(1).size(), x.rank());
+  const Expr centre = mean(x, dims);
+  const Expr deviation = x - centre;
+  const Expr squares = mean(deviation * deviation, dims);
+  const Expr residue = mean(deviation, dims);  // what rounding left of the mean
+  const Expr scale = 1 / sqrt(maximum(squares - (residue * residue), 0) + op.value(4, x.dtype()));
+  Expr y = (copy_of(x) - centre - residue) * scale;
+  if (op.has(2)) y = y * op.value(2, x.dtype());
+  return three(op.has(3) ? y + op.value(3, x.dtype()) : y, centre + residue, scale);
+}
+
+RuleResults layer_norm_backward(Operation& op) {
+  const Expr g = floating(op, 0);
+  const Expr x = floating(op, 1);
+  const Expr centre = op.value(3, x.dtype());
+  const Expr scale = op.value(4, x.dtype());
+  const Expr weight = op.value(5, x.dtype());
+  const DimSet dims = last_dims(op.integers(2).size(), x.rank());
+  DimSet rows = dims;
+  rows.flip();
+  // Each use gets its own copy, so that it is computed again rather than kept.
+  const auto standard = [&] { return (copy_of(x) - centre) * scale; };
+  const auto weighted = [&] { return copy_of(g) * weight; };
+  const Expr shift = mean(weighted(), dims);
+  const Expr tilt = mean(weighted() * standard(), dims);
+  const Expr for_input = (weighted() - shift - (standard() * tilt)) * scale;
+  const Expr for_weight = sum(g * standard(), rows);
+  return three(for_input, for_weight, sum(g, rows));
+}
+
+RuleResults batch_norm_backward(Operation& op) {
+  require(op.flag(7));  // in training
+  const Expr g = floating(op, 0);
+  const Expr x = floating(op, 1);
+  const auto per_channel = [&](size_t position) {
+    return op.value(position, x.dtype()).along(1, x.rank());
+  };
+  DimSet dims = only_dim(1, x.rank());
+  dims.flip();
+  const Expr scale = per_channel(6);
+  const Expr count = x.number(reduced_count(x, dims));
+  const Expr for_bias = sum(g, dims);
+  const Expr for_weight = sum(g * (x - per_channel(5)), dims) * scale;
+  const Expr tilt = for_weight * scale / count;
+  const Expr centred = g - (for_bias / count) - ((copy_of(x) - per_channel(5)) * tilt);
+  return three(centred * (scale * per_channel(2)), for_weight, for_bias);
+}
+
+}  // namespace
+
+RuleRows gradient_rules() {
+  using E = const Expr&;
+  return {
+      {"threshold_backward", slope([](Operation& op, E g, E x) {
+         return where(x <= op.value(2, x.dtype()), g.constant(0), g);
+       })},
+      {"hardtanh_backward", slope([](Operation& op, E g, E x) {
+         const Expr is_low = x <= op.value(2, x.dtype());
+         return where(is_low | (x >= op.value(3, x.dtype())), g.constant(0), g);
+       })},
+      {"leaky_relu_backward", slope([](Operation& op, E g, E x) {
+         require(!op.flag(3));
+         return where(x > 0, g, g * op.value(2, x.dtype()));
+       })},
+      {"sigmoid_backward", slope([](Operation&, E g, E y) { return g * (1 - y) * y; })},
+      {"tanh_backward",
+       slope([](Operation&, E g, E y) { return g * mul_add(-y, y, y.constant(1)); })},
+      {"gelu_backward", slope(gelu)},
+      {"silu_backward", slope(silu)},
+      {"softplus_backward", slope(softplus)},
+      {"elu_backward", elu},
+      {"_softmax_backward_data",
+       slope([](Operation& op, E g, E y) { return y * (g - sum(g * y, softmax_dim(op, y))); })},
+      {"_log_softmax_backward_data",
+       slope([](Operation& op, E g, E y) { return g - (exp(y) * sum(g, softmax_dim(op, y))); })},
+      {"native_layer_norm", layer_norm},
+      {"native_layer_norm_backward", layer_norm_backward},
+      {"native_batch_norm_backward", batch_norm_backward},
+  };
+}
+
+}  // namespace framejit::ir

@@ -274,6 +274,8 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
         [_functions.range, standins.call_with_any_count, standins.import_from_in_cpython],
     ),
     (Kind.OPAQUE, [torch.Tensor.__repr__, torch.Tensor.__format__, torch.Tensor.backward]),
+    # It calls a method of `grad_fn`, whose class is eager's while recording and ours on replay.
+    (Kind.OPAQUE, [torch.Tensor.register_hook]),
     (Kind.OPAQUE, [torch.autograd.backward, torch.autograd.grad, logging.Logger._log]),
     (Kind.OPAQUE, (f for f in vars(random.Random).values() if isinstance(f, types.FunctionType))),
     (

@@ -1,5 +1,6 @@
 #include "codegen/element_emitter.h"
 
+#include <c10/util/TypeCast.h>
 #include <llvm/IR/PatternMatch.h>
 
 #include <bit>
@@ -148,7 +149,10 @@ Value* ElementEmitter::cast(Value* value, DType from, DType to) {
     return is_floating(from) ? float_to_integer(value, to)
                              : b_.CreateIntCast(value, target, is_signed(from));
   }
-  if (from == DType::kFloat64 && is_half(to)) {
+  // Older releases of torch go through float, and so round twice.
+  static const bool rounds_once =
+      static_cast<float>(c10::convert<c10::Half>(1 + 0x1p-11 + 0x1p-40)) != 1;
+  if (from == DType::kFloat64 && is_half(to) && rounds_once) {
     value = narrow_to_odd(b_, value);
   } else if (is_floating(from)) {
     value = b_.CreateFPCast(value, target);

@@ -83,7 +83,9 @@ bool names_dimension(std::string_view name, std::string_view parameter) {
 
 bool has_hidden_effects(std::string_view name) {
   return name.find("fake_quant") != std::string_view::npos ||
-         is_among(name, " _backward record_stream requires_grad retain_grad set_data _make_dual ");
+         is_among(
+             name,
+             " _backward pin_memory record_stream requires_grad retain_grad set_data _make_dual ");
 }
 
 }  // namespace framejit::tracer

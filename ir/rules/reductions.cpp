@@ -72,8 +72,8 @@ RuleResults locate(Operation& op, Primitive combine) {
 
 // The variance, then the mean.
 RuleResults moments(Operation& op, size_t dims_at, size_t correction_at) {
-  // Eager accumulates in double, where squares of floats neither overflow nor vanish.
-  const Expr x = op.tensor(0).to(DType::kFloat64);
+  // On the CPU eager accumulates in double, where squares of floats neither overflow nor vanish.
+  const Expr x = op.is_on_cuda() ? op.tensor(0).widened() : op.tensor(0).to(DType::kFloat64);
   const DimSet dims = op.dims(dims_at, x.rank());
   const double correction = op.has(correction_at) ? op.real(correction_at) : 1;
   const Size count = reduced_count(x, dims);

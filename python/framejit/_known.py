@@ -173,15 +173,18 @@ OPERATORS = {
     function: tuple(name and sys.intern(name) for name in row) for function, row in _operators()
 }
 
-INTEGER_OPERATIONS = {
+INTEGER_OPERATIONS: dict[Any, str] = {
     **{
         getattr(operator, prefix + name): name
         for name in _words("add sub mul floordiv mod pow lshift rshift")
         for prefix in ("", "i")
     },
     **{getattr(operator, name): name for name in _words("lt le gt ge eq ne neg pos abs truth")},
-    **{abs: "abs", min: "min", max: "max", bool: "truth"},
-    **dict.fromkeys([int, operator.index, round, math.floor, math.ceil], "pos"),
+    abs: "abs",
+    min: "min",
+    max: "max",
+    bool: "truth",
+    **dict.fromkeys([int, round, operator.index, *_members(math, "floor ceil")], "pos"),
 }
 SIZE_QUESTIONS = {
     **{

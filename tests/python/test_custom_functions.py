@@ -118,6 +118,6 @@ def test_a_function_class_can_be_freed():
 
     framejit.compile(lambda cls, x: cls.apply(x))(Scale, torch.ones(2))
     alive = weakref.ref(Scale)
-    Scale = None  # noqa: F811
+    Scale = None
     gc.collect()
     assert alive() is None

@@ -42,8 +42,8 @@ def assign_rows(x):
 
 def unpack_and_rebuild(x):
     *leading, width = x.shape
-    shape = x.shape[:-1] + (2, width // 2)
-    return x.view(shape).sum(-1), torch.Size([*leading, 1]), (3,) + x.size(), x.stride()
+    shape = x.shape[:-1] + (2, width // 2)  # noqa: RUF005
+    return x.view(shape).sum(-1), torch.Size([*leading, 1]), (3,) + x.size(), x.stride()  # noqa: RUF005
 
 
 # Each needs one trace for all sizes from 2 up, and no residual call.

@@ -222,7 +222,7 @@ def test_a_tail_spares_its_neighbours(dtype, length):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
-def test_a_double_is_rounded_to_a_half_type_once(dtype):
+def test_a_double_is_rounded_to_a_half_type_as_often_as_in_eager(dtype):
     info = torch.finfo(dtype)
     ties = [1 + info.eps / 2, 1 + 3 * info.eps / 2, info.tiny * info.eps / 2, 65520.0]
     near = [sign * tie * (1 + k * 2**-40) for tie in ties for sign in (1, -1) for k in (-1, 0, 1)]

@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import backends
 from kernel_checks import check
 from kernel_inputs import DTYPES, EXACT, FLOATS, layouts, ordinary
 
@@ -63,6 +64,8 @@ def test_layer_norm_of_a_constant_row_is_zero():
     check(lambda x: F.layer_norm(x, (777,)), torch.full((9, 777), 1000.1))
 
 
+# On CUDA, eager's does.
+@pytest.mark.parametrize("backend", [backends.Cpu()], ids=["cpu"], indirect=True)
 def test_variance_of_huge_values_does_not_overflow():
     check(lambda x: x.std(1), torch.randn(3, 40) * 1e30)
 

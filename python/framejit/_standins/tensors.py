@@ -6,7 +6,6 @@ import torch
 
 from framejit._callables import wrap_compiled
 
-
 _item = torch._C.TensorBase.item
 _apply = vars(torch._C._FunctionBase)["apply"]
 

@@ -84,6 +84,7 @@ class BackwardWriter {
       is_wanted.push_back(is_wanted_[operand]);
     }
     std::vector<Value> results;
+    results.reserve(incoming.size());
     for (size_t i = 0; i < incoming.size(); ++i) {
       results.emplace_back(writer_, primal_value(values_.first_result(index) + i));
     }
@@ -97,10 +98,9 @@ class BackwardWriter {
 
   // Autograd adopts as `.grad` a tensor that no one else holds, even if another shares its memory.
   std::vector<std::optional<GraphValue>> separate_gradients() {
-    std::vector<GraphValue> roots;
     const GraphValues written(writer_.graph());
-    for (GraphValue value = 0; value < written.size(); ++value)
-      roots.push_back(written[value].root);
+    std::vector<GraphValue> roots(written.size());
+    for (GraphValue value = 0; value < roots.size(); ++value) roots[value] = written[value].root;
     std::map<GraphValue, GraphValue> users;
     std::vector<std::optional<GraphValue>> gradients(primal_.inputs.size());
     for (size_t input = 0; input < gradients.size(); ++input) {

@@ -67,7 +67,8 @@ struct Actual {
   Actual(const Value& value) : argument{Operand{value.id()}}, writer(&value.writer()) {}
   template <typename Item>
   Actual(const std::vector<Item>& items) : argument{Argument::List{}} {
-    for (const Actual item : items) {
+    for (const auto& each : items) {
+      const Actual item(each);
       std::get<Argument::List>(argument.value).push_back(item.argument);
       if (item.writer != nullptr) writer = item.writer;
     }

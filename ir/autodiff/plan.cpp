@@ -41,6 +41,7 @@ class Planner {
     const GraphValue result = values_.first_result(nodes.back());
     Subgraph primal = extract(graph_, values_, nodes, {&result, 1});
     std::vector<bool> is_private;
+    is_private.reserve(primal.origins.size());
     for (const GraphValue origin : primal.origins) {
       is_private.push_back(origin != result && !is_shared_[values_[origin].root]);
     }

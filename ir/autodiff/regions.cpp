@@ -22,6 +22,7 @@ bool requires_grad(const ValueFacts& facts) {
 Role role_of(const Graph& graph, const GraphValues& values, const Graph::Node& node) {
   if (is_plain_call(node.call)) return Role::kPlain;
   std::vector<Graph::Input> operands;
+  operands.reserve(node.operands.size());
   for (const GraphValue operand : node.operands) {
     operands.push_back(input_type(graph, values, operand));
   }

@@ -83,6 +83,7 @@ std::optional<Reads> probe_vjp(const Call& call, const std::vector<Graph::Input>
   std::vector<GraphValue> values(operands.size());
   std::iota(values.begin(), values.end(), 0);
   std::vector<bool> is_wanted;
+  is_wanted.reserve(values.size());
   for (const GraphValue value : values) {
     is_wanted.push_back(writer.type_of(value) != nullptr && writer.type_of(value)->requires_grad);
   }

@@ -20,7 +20,7 @@ add_library(
   ir/rules/indexing.cpp
   ir/rules/layers.cpp
   ir/rules/movement.cpp
-  ir/rules/operation.cpp
+  ir/rules/rule_call.cpp
   ir/rules/reductions.cpp
   ir/rules/rules.cpp
   ir/size_parser.cpp

@@ -54,7 +54,7 @@ struct Call {
   bool is_random = false;        // draws from a generator
   bool may_raise = false;        // on some data, although sizes and dtypes are as recorded
   // Must go through the dispatcher, autograd included, exactly once and in program order among the
-  // calls that share this flag: it builds an autograd graph, is under autocast, or is not ATen's.
+  // calls that share this flag: ir/autodiff does not cover it, it is under autocast, or not ATen's.
   bool is_opaque = false;
   bool may_use_tf32 = false;  // a product whose factors eager may round, as kernels never do
   bool operator==(const Call&) const = default;

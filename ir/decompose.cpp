@@ -195,13 +195,13 @@ class Decomposer {
   bool try_rule(const Graph::Node& node, GraphValue first_result) {
     const Rule* rule = find_rule(node.call.name);
     if (rule == nullptr || !may_use_rule(node)) return false;
-    std::vector<Operation::Source> operands;
+    std::vector<RuleCall::Source> operands;
     for (const GraphValue operand : node.operands) {
       const bool is_number = values_[operand].type == nullptr;
       operands.push_back({read(operand), is_number ? std::optional(operand) : std::nullopt});
     }
     builder_.set_device(values_[first_result].type->device);
-    Operation operation(builder_, node.call, std::move(operands), first_result);
+    RuleCall operation(builder_, node.call, std::move(operands), first_result);
     first_new_node_ = builder_.next_id();
     std::vector<Expr> results;
     try {

@@ -9,7 +9,7 @@ namespace {
 
 using enum Primitive;
 
-Expr input(Operation& op) {
+Expr input(RuleCall& op) {
   require(is_floating(op.result_dtype()));
   return op.tensor(0).widened();
 }
@@ -18,7 +18,7 @@ Expr log1p(const Expr& x) { return apply(kLog1p, {x}); }
 Expr sigmoid(const Expr& x) { return 1 / (1 + exp(-x)); }
 Expr relu6(const Expr& x) { return minimum(maximum(x, 0), 6); }
 
-Expr gelu(Operation& op) {
+Expr gelu(RuleCall& op) {
   const Expr x = input(op);
   if (op.string(1) == "none") return x * 0.5 * (1 + apply(kErf, {x * (std::numbers::sqrt2 / 2)}));
   // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
@@ -27,7 +27,7 @@ Expr gelu(Operation& op) {
   return x / (1 + exp(x * mul_add(x * x, x.constant(kScale * kCubic), x.constant(kScale))));
 }
 
-Expr softplus(Operation& op) {
+Expr softplus(RuleCall& op) {
   const Expr x = input(op);
   const Expr threshold = op.value(2, x.dtype());
   if (op.is_constant(1, 1)) return where(x > threshold, x, log1p(exp(x)));
@@ -36,7 +36,7 @@ Expr softplus(Operation& op) {
   return where(scaled > threshold, x, log1p(exp(scaled)) / beta);
 }
 
-Expr elu(Operation& op) {
+Expr elu(RuleCall& op) {
   const Expr x = input(op);
   const Expr scale = op.value(2, x.dtype());
   const Expr decayed = apply(kExpm1, {x * op.value(3, x.dtype())});
@@ -44,17 +44,17 @@ Expr elu(Operation& op) {
   return where(x < 0, negative, x * scale);
 }
 
-Expr leaky_relu(Operation& op) {
+Expr leaky_relu(RuleCall& op) {
   const Expr x = input(op);
   return where(x > 0, x, x * op.value(1, x.dtype()));
 }
 
-Expr hardtanh(Operation& op) {
+Expr hardtanh(RuleCall& op) {
   const Expr raised = maximum(input(op), op.value(1, op.result_dtype()));
   return minimum(raised, op.value(2, op.result_dtype()));
 }
 
-Expr glu(Operation& op) {
+Expr glu(RuleCall& op) {
   const Expr x = input(op);
   const size_t dim = op.dim(1, x.rank());
   const Size half = floor_div(x.size(dim), 2);
@@ -65,7 +65,7 @@ Expr glu(Operation& op) {
 
 RuleRows activation_rules() {
   return {
-      {"relu", [](Operation& op) { return maximum(op.tensor(0).widened(), 0); }},
+      {"relu", [](RuleCall& op) { return maximum(op.tensor(0).widened(), 0); }},
       {"relu6", floating_unary(relu6)},
       {"leaky_relu", leaky_relu},
       {"hardtanh", hardtanh},

@@ -13,24 +13,24 @@ using Binary = Expr (*)(const Expr&, const Expr&);
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Expr first_argument(Operation& op) { return op.tensor(0).widened(); }
+Expr first_argument(RuleCall& op) { return op.tensor(0).widened(); }
 
 Rule math(Primitive primitive) {
-  return [primitive](Operation& op) {
+  return [primitive](RuleCall& op) {
     require(is_floating(op.result_dtype()));
     return apply(primitive, {op.value(0, op.result_dtype())});
   };
 }
 
 Rule rounding(Primitive primitive) {
-  return [primitive](Operation& op) {
+  return [primitive](RuleCall& op) {
     const Expr x = first_argument(op);
     return is_floating(x.dtype()) ? apply(primitive, {x}) : x;
   };
 }
 
 Rule binary(Binary compute) {
-  return [compute](Operation& op) {
+  return [compute](RuleCall& op) {
     const DType dtype = op.promoted({0, 1});
     const Expr left = op.value(0, dtype);
     return compute(left, op.value(1, dtype));
@@ -42,20 +42,20 @@ Expr primitive(const Expr& left, const Expr& right) {
   return apply(kPrimitive, {left, right});
 }
 
-DType floating_promoted(const Operation& op) {
+DType floating_promoted(const RuleCall& op) {
   const DType dtype = op.promoted({0, 1});
   return is_floating(dtype) ? dtype : op.result_dtype();
 }
 
 Rule floating_binary(Primitive primitive) {
-  return [primitive](Operation& op) {
+  return [primitive](RuleCall& op) {
     const DType dtype = floating_promoted(op);
     return apply(primitive, {op.value(0, dtype), op.value(1, dtype)});
   };
 }
 
 Rule logical(Primitive primitive) {
-  return [primitive](Operation& op) {
+  return [primitive](RuleCall& op) {
     const DType dtype = op.promoted({0, 1});
     return apply(primitive,
                  {op.value(0, dtype).to(DType::kBool), op.value(1, dtype).to(DType::kBool)});
@@ -63,13 +63,13 @@ Rule logical(Primitive primitive) {
 }
 
 // On CUDA, eager does not round a scalar to a half type before it adds or multiplies.
-Expr term(Operation& op, size_t position, DType dtype) {
+Expr term(RuleCall& op, size_t position, DType dtype) {
   return op.value(position, op.is_host_scalar(position) ? widened(dtype) : dtype);
 }
 
 // first + alpha * second, or minus.
 Rule scaled_sum(size_t first, size_t second, Primitive combine) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     const DType dtype = op.promoted({0, 1});
     const Expr left = term(op, first, dtype);
     const Expr right = term(op, second, dtype);
@@ -79,7 +79,7 @@ Rule scaled_sum(size_t first, size_t second, Primitive combine) {
   };
 }
 
-Expr scale_on_cuda(Operation& op, Primitive primitive, DType dtype) {
+Expr scale_on_cuda(RuleCall& op, Primitive primitive, DType dtype) {
   if (primitive == kMul) return term(op, 0, dtype) * term(op, 1, dtype);
   const Expr dividend = op.value(0, dtype);
   if (!op.is_host_scalar(1)) return dividend / op.value(1, dtype);
@@ -89,7 +89,7 @@ Expr scale_on_cuda(Operation& op, Primitive primitive, DType dtype) {
 // When it multiplies or divides a half type by one element on the CPU, eager does not round that
 // element.
 Rule scaling(Primitive primitive) {
-  return [primitive](Operation& op) {
+  return [primitive](RuleCall& op) {
     const DType dtype = primitive == kDiv ? floating_promoted(op) : op.promoted({0, 1});
     if (op.is_on_cuda()) return scale_on_cuda(op, primitive, dtype);
     const bool is_one_element =
@@ -123,7 +123,7 @@ Expr floored_quotient(const Expr& a, const Expr& b) {
   return where(equal(b, 0), a / b, where(equal(quotient, 0), apply(kCopySign, 0, a / b), nearest));
 }
 
-Expr divide_with(Operation& op, Binary compute) {
+Expr divide_with(RuleCall& op, Binary compute) {
   const DType dtype = op.promoted({0, 1});
   require(!is_half(dtype));  // eager rounds after some steps and not others
   const Expr dividend = op.value(0, dtype);
@@ -139,10 +139,10 @@ Expr divide_with(Operation& op, Binary compute) {
 }
 
 Rule division(Binary compute) {
-  return [compute](Operation& op) { return divide_with(op, compute); };
+  return [compute](RuleCall& op) { return divide_with(op, compute); };
 }
 
-RuleResults divide_with_mode(Operation& op) {
+RuleResults divide_with_mode(RuleCall& op) {
   if (!op.has(2)) return scaling(kDiv)(op);
   return divide_with(op, op.string(2) == "floor" ? floored_quotient : truncated_quotient);
 }
@@ -154,7 +154,7 @@ Expr integer_power(const Expr& base, int64_t exponent) {
   return exponent % 2 == 0 ? root * root : root * root * base;
 }
 
-Expr power_of_constant(Operation& op) {
+Expr power_of_constant(RuleCall& op) {
   const Expr base = op.value(0, op.result_dtype());
   const double exponent = op.real(1);
   if (!is_floating(base.dtype())) {
@@ -175,14 +175,14 @@ Expr power_of_constant(Operation& op) {
   return apply(kPow, base, op.value(1, op.result_dtype()));
 }
 
-Expr power(Operation& op) {
+Expr power(RuleCall& op) {
   const DType dtype = op.promoted({0, 1});
   require(is_floating(dtype));
   return apply(kPow, {op.value(0, dtype), op.value(1, dtype)});
 }
 
 Rule clamp(size_t low, size_t high) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     const DType dtype = op.promoted({0, low, high});
     Expr x = op.value(0, dtype);
     if (op.has(low)) x = maximum(x, op.value(low, dtype));
@@ -191,7 +191,7 @@ Rule clamp(size_t low, size_t high) {
   };
 }
 
-Expr interpolate(Operation& op) {
+Expr interpolate(RuleCall& op) {
   const DType dtype = op.result_dtype();
   const Expr start = op.value(0, dtype);
   const Expr end = op.value(1, dtype);
@@ -201,7 +201,7 @@ Expr interpolate(Operation& op) {
                  where(is_near_start, start, end));
 }
 
-Expr add_combined_on_cuda(Operation& op, Primitive combine, DType dtype) {
+Expr add_combined_on_cuda(RuleCall& op, Primitive combine, DType dtype) {
   const Expr self = op.value(0, dtype);
   const Expr first = op.value(1, dtype);
   const Expr second = term(op, 2, dtype);
@@ -211,7 +211,7 @@ Expr add_combined_on_cuda(Operation& op, Primitive combine, DType dtype) {
 
 // self + value * first (combined with) second.
 Rule add_combined(Primitive combine) {
-  return [combine](Operation& op) {
+  return [combine](RuleCall& op) {
     const DType dtype = op.promoted({0, 1, 2});
     require(is_floating(dtype) || combine == kMul);
     if (op.is_on_cuda()) return add_combined_on_cuda(op, combine, dtype);
@@ -222,7 +222,7 @@ Rule add_combined(Primitive combine) {
   };
 }
 
-Expr nan_to_num(Operation& op) {
+Expr nan_to_num(RuleCall& op) {
   const Expr x = first_argument(op);
   const DType dtype = op.result_dtype();
   require(is_floating(dtype));
@@ -235,23 +235,23 @@ Expr nan_to_num(Operation& op) {
 }
 
 Rule floating_test(Expr (*test)(const Expr&)) {
-  return [test](Operation& op) {
+  return [test](RuleCall& op) {
     const Expr x = first_argument(op);
     return test(is_floating(x.dtype()) ? x : x.to(DType::kFloat32));
   };
 }
 
-Expr sign(Operation& op) {
+Expr sign(RuleCall& op) {
   const Expr x = first_argument(op);
   return (x > 0).to(x.dtype()) - (x < 0).to(x.dtype());
 }
 
-Expr select(Operation& op) {
+Expr select(RuleCall& op) {
   const Expr if_true = op.value(1, op.result_dtype());
   return where(op.tensor(0), if_true, op.value(2, op.result_dtype()));
 }
 
-Expr masked_fill(Operation& op) {
+Expr masked_fill(RuleCall& op) {
   const Expr self = op.tensor(0);
   // Eager raises if a tensor's value does not fit.
   require(!op.is_tensor(2) || op.tensor(2).dtype() == self.dtype());
@@ -261,7 +261,7 @@ Expr masked_fill(Operation& op) {
 }  // namespace
 
 Rule floating_unary(Expr (*compute)(const Expr&)) {
-  return [compute](Operation& op) {
+  return [compute](RuleCall& op) {
     require(is_floating(op.result_dtype()));
     return compute(op.value(0, op.result_dtype()));
   };
@@ -282,8 +282,8 @@ RuleRows arithmetic_rules() {
       {"fmod.Tensor fmod.Scalar", division(primitive<kRem>)},
       {"pow.Tensor_Scalar", power_of_constant},
       {"pow.Tensor_Tensor pow.Scalar",
-       [](Operation& op) { return op.is_tensor(1) ? power(op) : power_of_constant(op); }},
-      {"square", [](Operation& op) { return integer_power(op.value(0, op.result_dtype()), 2); }},
+       [](RuleCall& op) { return op.is_tensor(1) ? power(op) : power_of_constant(op); }},
+      {"square", [](RuleCall& op) { return integer_power(op.value(0, op.result_dtype()), 2); }},
       {"addcmul", add_combined(kMul)},
       {"addcdiv", add_combined(kDiv)},
       {"lerp.Scalar lerp.Tensor", interpolate},
@@ -295,8 +295,8 @@ RuleRows arithmetic_rules() {
       {"where.self where.ScalarSelf where.ScalarOther where.Scalar", select},
       {"masked_fill.Scalar masked_fill.Tensor", masked_fill},
       {"nan_to_num", nan_to_num},
-      {"neg negative", [](Operation& op) { return -first_argument(op); }},
-      {"abs absolute", [](Operation& op) { return abs(first_argument(op)); }},
+      {"neg negative", [](RuleCall& op) { return -first_argument(op); }},
+      {"abs absolute", [](RuleCall& op) { return abs(first_argument(op)); }},
       {"sign sgn", sign},
 
       {"eq.Tensor eq.Scalar", binary(primitive<kEqual>)},
@@ -322,11 +322,11 @@ RuleRows arithmetic_rules() {
       {"bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor "
        "__rshift__.Scalar",
        binary(primitive<kShiftRight>)},
-      {"bitwise_not", [](Operation& op) { return ~op.tensor(0); }},
+      {"bitwise_not", [](RuleCall& op) { return ~op.tensor(0); }},
       {"logical_and", logical(kAnd)},
       {"logical_or", logical(kOr)},
       {"logical_xor", logical(kXor)},
-      {"logical_not", [](Operation& op) { return ~op.tensor(0).to(DType::kBool); }},
+      {"logical_not", [](RuleCall& op) { return ~op.tensor(0).to(DType::kBool); }},
 
       {"floor", rounding(kFloor)},
       {"ceil", rounding(kCeil)},

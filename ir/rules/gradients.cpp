@@ -9,14 +9,14 @@ namespace {
 
 using enum Primitive;
 
-Expr floating(Operation& op, size_t position) {
+Expr floating(RuleCall& op, size_t position) {
   require(is_floating(op.result_dtype()));
   return op.value(position, op.result_dtype());
 }
 
 // The arguments start with the gradient, and the input or result that was saved.
-Rule slope(Expr (*formula)(Operation&, const Expr& gradient, const Expr& saved)) {
-  return [formula](Operation& op) {
+Rule slope(Expr (*formula)(RuleCall&, const Expr& gradient, const Expr& saved)) {
+  return [formula](RuleCall& op) {
     const Expr gradient = floating(op, 0);
     return formula(op, gradient, floating(op, 1));
   };
@@ -24,7 +24,7 @@ Rule slope(Expr (*formula)(Operation&, const Expr& gradient, const Expr& saved))
 
 Expr sigmoid(const Expr& x) { return 1 / (1 + exp(-x)); }
 
-Expr gelu(Operation& op, const Expr& g, const Expr& x) {
+Expr gelu(RuleCall& op, const Expr& g, const Expr& x) {
   using std::numbers::inv_sqrtpi;
   using std::numbers::sqrt2;
   const Expr square = x * x;
@@ -39,18 +39,18 @@ Expr gelu(Operation& op, const Expr& g, const Expr& x) {
   return g * 0.5 * (1 + bent + (x * (1 - (bent * bent)) * inner_slope));
 }
 
-Expr silu(Operation& /*op*/, const Expr& g, const Expr& x) {
+Expr silu(RuleCall& /*op*/, const Expr& g, const Expr& x) {
   const Expr gate = sigmoid(x);
   return g * gate * (1 + (x * (1 - gate)));
 }
 
-Expr softplus(Operation& op, const Expr& g, const Expr& x) {
+Expr softplus(RuleCall& op, const Expr& g, const Expr& x) {
   const Expr scaled = x * op.value(2, x.dtype());
   const Expr growth = exp(scaled);
   return where(scaled > op.value(3, x.dtype()), g, g * growth / (growth + 1));
 }
 
-Expr elu(Operation& op) {
+Expr elu(RuleCall& op) {
   require(!op.flag(4));
   const Expr g = floating(op, 0);
   const Expr x = floating(op, 5);
@@ -59,7 +59,7 @@ Expr elu(Operation& op) {
   return where(x <= 0, g * rate * (op.value(1, x.dtype()) * scale) * exp(x * rate), g * scale);
 }
 
-DimSet softmax_dim(const Operation& op, const Expr& y) {
+DimSet softmax_dim(const RuleCall& op, const Expr& y) {
   require(op.tensor(1).dtype() == op.result_dtype());
   return only_dim(op.dim(2, y.rank()), y.rank());
 }
@@ -77,7 +77,7 @@ RuleResults three(const Expr& first, const Expr& second, const Expr& third) {
 }
 
 // Gives the result, the mean and the reciprocal of the deviation.
-RuleResults layer_norm(Operation& op) {
+RuleResults layer_norm(RuleCall& op) {
   const Expr x = floating(op, 0);
   const DimSet dims = last_dims(op.integers(1).size(), x.rank());
   const Expr centre = mean(x, dims);
@@ -90,7 +90,7 @@ RuleResults layer_norm(Operation& op) {
   return three(op.has(3) ? y + op.value(3, x.dtype()) : y, centre + residue, scale);
 }
 
-RuleResults layer_norm_backward(Operation& op) {
+RuleResults layer_norm_backward(RuleCall& op) {
   const Expr g = floating(op, 0);
   const Expr x = floating(op, 1);
   const Expr centre = op.value(3, x.dtype());
@@ -109,7 +109,7 @@ RuleResults layer_norm_backward(Operation& op) {
   return three(for_input, for_weight, sum(g, rows));
 }
 
-RuleResults batch_norm_backward(Operation& op) {
+RuleResults batch_norm_backward(RuleCall& op) {
   require(op.flag(7));  // in training
   const Expr g = floating(op, 0);
   const Expr x = floating(op, 1);
@@ -132,28 +132,28 @@ RuleResults batch_norm_backward(Operation& op) {
 RuleRows gradient_rules() {
   using E = const Expr&;
   return {
-      {"threshold_backward", slope([](Operation& op, E g, E x) {
+      {"threshold_backward", slope([](RuleCall& op, E g, E x) {
          return where(x <= op.value(2, x.dtype()), g.constant(0), g);
        })},
-      {"hardtanh_backward", slope([](Operation& op, E g, E x) {
+      {"hardtanh_backward", slope([](RuleCall& op, E g, E x) {
          const Expr is_low = x <= op.value(2, x.dtype());
          return where(is_low | (x >= op.value(3, x.dtype())), g.constant(0), g);
        })},
-      {"leaky_relu_backward", slope([](Operation& op, E g, E x) {
+      {"leaky_relu_backward", slope([](RuleCall& op, E g, E x) {
          require(!op.flag(3));
          return where(x > 0, g, g * op.value(2, x.dtype()));
        })},
-      {"sigmoid_backward", slope([](Operation&, E g, E y) { return g * (1 - y) * y; })},
+      {"sigmoid_backward", slope([](RuleCall&, E g, E y) { return g * (1 - y) * y; })},
       {"tanh_backward",
-       slope([](Operation&, E g, E y) { return g * mul_add(-y, y, y.constant(1)); })},
+       slope([](RuleCall&, E g, E y) { return g * mul_add(-y, y, y.constant(1)); })},
       {"gelu_backward", slope(gelu)},
       {"silu_backward", slope(silu)},
       {"softplus_backward", slope(softplus)},
       {"elu_backward", elu},
       {"_softmax_backward_data",
-       slope([](Operation& op, E g, E y) { return y * (g - sum(g * y, softmax_dim(op, y))); })},
+       slope([](RuleCall& op, E g, E y) { return y * (g - sum(g * y, softmax_dim(op, y))); })},
       {"_log_softmax_backward_data",
-       slope([](Operation& op, E g, E y) { return g - (exp(y) * sum(g, softmax_dim(op, y))); })},
+       slope([](RuleCall& op, E g, E y) { return g - (exp(y) * sum(g, softmax_dim(op, y))); })},
       {"native_layer_norm", layer_norm},
       {"native_layer_norm_backward", layer_norm_backward},
       {"native_batch_norm_backward", batch_norm_backward},

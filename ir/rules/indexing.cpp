@@ -18,7 +18,7 @@ struct Selection {
 
 enum class NegativeIndex : bool { kFails, kWraps };
 
-IndexedDim checked_index(Operation& op, const Expr& index, const Expr& tensor, size_t dim,
+IndexedDim checked_index(RuleCall& op, const Expr& index, const Expr& tensor, size_t dim,
                          NegativeIndex negative) {
   require(index.dtype() == DType::kInt64 || index.dtype() == DType::kInt32);
   require(element_count(index.sizes()) != 0);
@@ -31,7 +31,7 @@ IndexedDim checked_index(Operation& op, const Expr& index, const Expr& tensor, s
 
 // NumPy's advanced indexing. The indices' dimensions replace the indexed ones if those are
 // adjacent, and come first otherwise.
-Selection select(Operation& op, const Expr& tensor, std::vector<std::optional<Expr>> indices,
+Selection select(RuleCall& op, const Expr& tensor, std::vector<std::optional<Expr>> indices,
                  NegativeIndex negative) {
   indices.resize(tensor.rank());
   std::vector<IndexedDim> indexed;
@@ -61,14 +61,14 @@ Selection select(Operation& op, const Expr& tensor, std::vector<std::optional<Ex
 }
 
 // Whole slices along one dimension, as in index_select.
-Selection select_slices(Operation& op, const Expr& tensor, size_t dim, const Expr& index) {
+Selection select_slices(RuleCall& op, const Expr& tensor, size_t dim, const Expr& index) {
   std::vector<std::optional<Expr>> indices(dim);
   indices.emplace_back(index);
   return select(op, tensor, indices, NegativeIndex::kFails);
 }
 
 // One element for each of the index's, as in torch.gather.
-Selection select_elements(Operation& op, const Expr& tensor) {
+Selection select_elements(RuleCall& op, const Expr& tensor) {
   const size_t dim = op.dim(1, tensor.rank());
   const Expr index = op.tensor(2);
   require(index.rank() == tensor.rank());
@@ -80,26 +80,26 @@ Selection select_elements(Operation& op, const Expr& tensor) {
 
 Expr read(const Selection& selection) { return gather(selection.base, selection.indices); }
 
-Expr index_select(Operation& op) {
+Expr index_select(RuleCall& op) {
   const Expr tensor = op.tensor(0);
   return read(select_slices(op, tensor, op.dim(1, tensor.rank()), op.tensor(2)));
 }
 
-Expr index_add(Operation& op) {
+Expr index_add(RuleCall& op) {
   const Expr tensor = op.destination();
   require(op.tensor(2).rank() == 1 && op.is_constant(4, 1));
   const Selection target = select_slices(op, tensor, op.dim(1, tensor.rank()), op.tensor(2));
   return scatter(kAdd, target.base, target.indices, op.tensor(3));
 }
 
-Expr index_put(Operation& op) {
+Expr index_put(RuleCall& op) {
   // On CUDA, eager sorts the indices, so that its sums are the same in every run.
   require(!(op.is_on_cuda() && op.flag(3) && is_floating(op.result_dtype())));
   const Selection target = select(op, op.destination(), op.tensors(1), NegativeIndex::kWraps);
   return scatter(op.flag(3) ? kAdd : kCopy, target.base, target.indices, op.tensor(2));
 }
 
-Expr scatter_elements(Operation& op, Primitive combine, const Selection& target) {
+Expr scatter_elements(RuleCall& op, Primitive combine, const Selection& target) {
   const DType dtype = target.base.dtype();
   Expr values = op.is_tensor(3) ? op.tensor(3) : op.value(3, dtype).to(dtype);
   if (op.is_tensor(3)) {
@@ -110,12 +110,12 @@ Expr scatter_elements(Operation& op, Primitive combine, const Selection& target)
 }
 
 Rule scatter_with(Primitive combine) {
-  return [combine](Operation& op) {
+  return [combine](RuleCall& op) {
     return scatter_elements(op, combine, select_elements(op, op.destination()));
   };
 }
 
-Expr scatter_extreme(Operation& op) {
+Expr scatter_extreme(RuleCall& op) {
   const bool is_max = op.string(4) == "amax";
   require((is_max || op.string(4) == "amin") && is_floating(op.result_dtype()));
   Selection target = select_elements(op, op.destination());
@@ -135,13 +135,13 @@ Expr scatter_extreme(Operation& op) {
 RuleRows indexing_rules() {
   return {
       {"index.Tensor",
-       [](Operation& op) {
+       [](RuleCall& op) {
          return read(select(op, op.tensor(0), op.tensors(1), NegativeIndex::kWraps));
        }},
       {"embedding",
-       [](Operation& op) { return read(select_slices(op, op.tensor(0), 0, op.tensor(1))); }},
+       [](RuleCall& op) { return read(select_slices(op, op.tensor(0), 0, op.tensor(1))); }},
       {"index_select", index_select},
-      {"gather", [](Operation& op) { return read(select_elements(op, op.tensor(0))); }},
+      {"gather", [](RuleCall& op) { return read(select_elements(op, op.tensor(0))); }},
       {"index_add", index_add},
       {"index_put", index_put},
       {"scatter.src scatter.value", scatter_with(kCopy)},

@@ -12,7 +12,7 @@ using enum Primitive;
 
 enum class LossReduction : uint8_t { kNone, kMean, kSum };
 
-Expr floating_input(Operation& op) {
+Expr floating_input(RuleCall& op) {
   require(is_floating(op.result_dtype()));
   return op.value(0, op.result_dtype());
 }
@@ -23,7 +23,7 @@ DimSet trailing_dims(size_t count, size_t rank) {
   return dims;
 }
 
-Expr softmax(Operation& op) {
+Expr softmax(RuleCall& op) {
   const Expr x = floating_input(op);
   const DimSet dims = only_dim(op.dim(1, x.rank()), x.rank());
   const Expr weights = exp(x - reduce(kMax, x, dims));
@@ -37,7 +37,7 @@ std::pair<Expr, Expr> log_softmax_terms(const Expr& x, size_t dim) {
   return {peak, log(sum(exp(x - peak), dims))};
 }
 
-Expr log_softmax(Operation& op) {
+Expr log_softmax(RuleCall& op) {
   const Expr x = floating_input(op);
   const auto [peak, log_total] = log_softmax_terms(x, op.dim(1, x.rank()));
   // A fresh copy, so that the difference is computed again rather than kept.
@@ -54,14 +54,14 @@ Expr standardize(const Expr& x, const DimSet& dims, const Expr& epsilon) {
   return (copy_of(x) - centre - residue) * scale;
 }
 
-Expr layer_norm(Operation& op) {
+Expr layer_norm(RuleCall& op) {
   const Expr x = floating_input(op);
   Expr y = standardize(x, trailing_dims(op.integers(1).size(), x.rank()), op.value(4, x.dtype()));
   if (op.has(2)) y = y * op.value(2, x.dtype());
   return op.has(3) ? y + op.value(3, x.dtype()) : y;
 }
 
-Expr rms_norm(Operation& op) {
+Expr rms_norm(RuleCall& op) {
   const Expr x = floating_input(op);
   const Expr epsilon =
       op.has(3) ? op.value(3, x.dtype())
@@ -73,7 +73,7 @@ Expr rms_norm(Operation& op) {
   return y * op.value(2, x.dtype());
 }
 
-Expr group_norm(Operation& op) {
+Expr group_norm(RuleCall& op) {
   const Expr x = floating_input(op);
   const int64_t groups = op.integer(1);
   Shape sizes = x.sizes();
@@ -88,7 +88,7 @@ Expr group_norm(Operation& op) {
   return op.has(3) ? y + op.value(3, x.dtype()).along(1, x.rank()) : y;
 }
 
-Expr batch_norm(Operation& op) {
+Expr batch_norm(RuleCall& op) {
   require(!op.flag(5));  // training updates the statistics
   const Expr x = floating_input(op);
   Expr scale = 1 / sqrt(op.value(4, x.dtype()) + op.value(7, x.dtype()));
@@ -112,7 +112,7 @@ struct Window {
   bool may_overhang = false;  // the last one, past the padding
 };
 
-Window window_of(const Operation& op) {
+Window window_of(const RuleCall& op) {
   return {pair_of(op.integers(1)), pair_of(op.integers(op.integers(2).empty() ? 1 : 2)),
           pair_of(op.integers(3))};
 }
@@ -146,7 +146,7 @@ Expr average_windows(const Expr& x, const Window& window, const Shape& result_si
   return total / total.number(window.size[0] * window.size[1]);
 }
 
-Expr max_pool(Operation& op) {
+Expr max_pool(RuleCall& op) {
   Window window = window_of(op);
   window.dilation = pair_of(op.integers(4));
   window.may_overhang = op.flag(5);
@@ -154,14 +154,14 @@ Expr max_pool(Operation& op) {
               -std::numeric_limits<double>::infinity());
 }
 
-Expr average_pool(Operation& op) {
+Expr average_pool(RuleCall& op) {
   const Window window = window_of(op);
   const bool is_padded = window.padding[0] != 0 || window.padding[1] != 0;
   require(!op.flag(4) && (op.flag(5) || !is_padded) && !op.has(6));  // one divisor for all
   return average_windows(floating_input(op), window, op.result_sizes());
 }
 
-Expr adaptive_average_pool(Operation& op) {
+Expr adaptive_average_pool(RuleCall& op) {
   const Expr x = floating_input(op);
   Window window{};
   for (size_t i = 0; i < 2; ++i) {
@@ -173,7 +173,7 @@ Expr adaptive_average_pool(Operation& op) {
 }
 
 // Arguments: scores [rows, classes], labels, class weights, reduction, label to ignore.
-Expr label_loss(Operation& op, bool takes_logits) {
+Expr label_loss(RuleCall& op, bool takes_logits) {
   const Expr scores = op.tensor(0);
   const Expr labels = op.tensor(1);
   require(scores.rank() == 2 && labels.rank() == 1 && labels.dtype() == DType::kInt64);
@@ -194,13 +194,13 @@ Expr label_loss(Operation& op, bool takes_logits) {
   return reduction == LossReduction::kSum ? total : total / sum(counts.to(total.dtype()), {true});
 }
 
-Expr cross_entropy(Operation& op) {
+Expr cross_entropy(RuleCall& op) {
   require(op.is_constant(5, 0));  // no label smoothing
   return label_loss(op, true);
 }
 
 Rule distance_loss(Expr (*distance)(const Expr&)) {
-  return [distance](Operation& op) {
+  return [distance](RuleCall& op) {
     require(!is_half(op.result_dtype()));
     const Expr prediction = floating_input(op);
     Expr losses = distance(prediction - op.value(1, op.result_dtype()));
@@ -225,7 +225,7 @@ RuleRows layer_rules() {
       {"avg_pool2d", average_pool},
       {"adaptive_avg_pool2d", adaptive_average_pool},
       {"cross_entropy_loss", cross_entropy},
-      {"nll_loss nll_loss_nd", [](Operation& op) { return label_loss(op, false); }},
+      {"nll_loss nll_loss_nd", [](RuleCall& op) { return label_loss(op, false); }},
       {"mse_loss", distance_loss([](const Expr& error) { return error * error; })},
       {"l1_loss", distance_loss(abs)},
   };

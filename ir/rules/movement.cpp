@@ -12,35 +12,35 @@ namespace {
 // Each piece becomes a loop of its own.
 constexpr size_t kMostPieces = 64;
 
-Expr copy(Operation& op) { return op.tensor(0); }
+Expr copy(RuleCall& op) { return op.tensor(0); }
 
 // Only a factory's last arguments can ask for pinned memory, which kernels do not allocate.
-void require_unpinned(const Operation& op, size_t pin_memory_at) {
+void require_unpinned(const RuleCall& op, size_t pin_memory_at) {
   require(!op.flag(pin_memory_at));
 }
 
 Rule filled(double value, size_t pin_memory_at) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     require_unpinned(op, pin_memory_at);
     return op.builder().real(value, op.result_dtype());
   };
 }
 
 Rule filled_from(size_t position, size_t pin_memory_at) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     require_unpinned(op, pin_memory_at);
     return op.value(position, op.result_dtype());
   };
 }
 
-Expr fill_with_tensor(Operation& op) {
+Expr fill_with_tensor(RuleCall& op) {
   // Eager may raise if another dtype's value does not fit.
   require(!op.is_tensor(1) || op.tensor(1).dtype() == op.result_dtype());
   return op.value(1, op.result_dtype());
 }
 
 Rule undefined(size_t pin_memory_at) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     require_unpinned(op, pin_memory_at);
     return op.builder().append({.kind = NodeKind::kUndefined,
                                 .dtype = op.result_dtype(),
@@ -51,7 +51,7 @@ Rule undefined(size_t pin_memory_at) {
 
 // `bounds` is how many of start, end and step the overload takes.
 Rule arange(size_t bounds) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     require_unpinned(op, bounds + 3);
     require(!is_half(op.result_dtype()));
     const DType wide = is_floating(op.result_dtype()) ? DType::kFloat64 : DType::kInt64;
@@ -67,7 +67,7 @@ Rule arange(size_t bounds) {
 }
 
 Rule join(bool adds_dim) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     const size_t dim = op.dim(1, op.result_sizes().size());
     std::vector<Expr> pieces;
     for (const std::optional<Expr>& item : op.tensors(0)) {
@@ -97,7 +97,7 @@ Expr pad_from_edges(const Expr& x, size_t dim, const Size& before, const Size& a
   return concat(pieces, dim);
 }
 
-Expr pad(Operation& op, std::string_view mode, size_t fill_at) {
+Expr pad(RuleCall& op, std::string_view mode, size_t fill_at) {
   Expr x = op.tensor(0);
   const Shape widths = op.integers(1);
   const Expr fill = op.has(fill_at) ? op.value(fill_at, x.dtype()).to(x.dtype()) : x.constant(0);
@@ -111,7 +111,7 @@ Expr pad(Operation& op, std::string_view mode, size_t fill_at) {
   return x;
 }
 
-Expr flip(Operation& op) {
+Expr flip(RuleCall& op) {
   Expr x = op.tensor(0);
   if (op.integers(1).empty()) return x;
   const DimSet dims = op.dims(1, x.rank());
@@ -121,7 +121,7 @@ Expr flip(Operation& op) {
   return x;
 }
 
-Expr roll(Operation& op) {
+Expr roll(RuleCall& op) {
   const Shape shifts = op.integers(1);
   Shape dims = op.integers(2);
   Expr x = op.tensor(0);
@@ -142,7 +142,7 @@ Expr roll(Operation& op) {
   return x;
 }
 
-Expr repeat(Operation& op) {
+Expr repeat(RuleCall& op) {
   const Shape counts = op.integers(1);
   Expr x = op.tensor(0);
   while (x.rank() < counts.size()) x = x.unsqueeze(0);
@@ -155,7 +155,7 @@ Expr repeat(Operation& op) {
   return x.restrided(sizes, strides);
 }
 
-Expr repeat_interleave(Operation& op) {
+Expr repeat_interleave(RuleCall& op) {
   const size_t rank = op.tensor(0).rank();
   const size_t dim = op.has(2) ? op.dim(2, rank) + 1 : rank;
   const Expr x = op.tensor(0).unsqueeze(dim);
@@ -165,7 +165,7 @@ Expr repeat_interleave(Operation& op) {
 }
 
 Rule triangle(bool is_upper) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     const Expr x = op.tensor(0);
     const Expr diagonal = op.builder().iota({x.size(x.rank() - 2), x.size(x.rank() - 1)}, {-1, 1});
     const Expr limit = op.value(1, DType::kInt64);
@@ -196,14 +196,14 @@ RuleRows movement_rules() {
   return {
       {"clone contiguous to.dtype to.device to.other type_as lift_fresh_copy", copy},
       {"to.dtype_layout _to_copy",
-       [](Operation& op) {
+       [](RuleCall& op) {
          require_unpinned(op, 4);
          return copy(op);
        }},
       {"reshape reshape_as flatten.using_ints",
-       [](Operation& op) { return op.tensor(0).reshape(op.result_sizes()); }},
+       [](RuleCall& op) { return op.tensor(0).reshape(op.result_sizes()); }},
       {"copy",
-       [](Operation& op) {
+       [](RuleCall& op) {
          return op.is_tensor(1) ? op.tensor(1) : op.value(1, op.result_dtype());
        }},
       {"fill.Scalar", filled_from(1, kAbsent)},
@@ -223,13 +223,13 @@ RuleRows movement_rules() {
       {"arange.start_step", arange(3)},
       {"cat concat concatenate", join(false)},
       {"stack", join(true)},
-      {"pad", [](Operation& op) { return pad(op, op.string(2), 3); }},
-      {"constant_pad_nd", [](Operation& op) { return pad(op, "constant", 2); }},
+      {"pad", [](RuleCall& op) { return pad(op, op.string(2), 3); }},
+      {"constant_pad_nd", [](RuleCall& op) { return pad(op, "constant", 2); }},
       {"flip", flip},
       {"roll", roll},
-      {"repeat", [](Operation& op) { return repeat(op).reshape(op.result_sizes()); }},
+      {"repeat", [](RuleCall& op) { return repeat(op).reshape(op.result_sizes()); }},
       {"repeat_interleave.self_int",
-       [](Operation& op) { return repeat_interleave(op).reshape(op.result_sizes()); }},
+       [](RuleCall& op) { return repeat_interleave(op).reshape(op.result_sizes()); }},
       {"triu", triangle(true)},
       {"tril", triangle(false)},
   };

@@ -23,7 +23,7 @@ constexpr size_t kNamed = 1;
 
 // Eager converts to the result's dtype first.
 Rule accumulate(Primitive combine, size_t dims) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     const Expr x = op.value(0, op.result_dtype());
     require(combine == kAdd || !is_half(op.result_dtype()));  // eager rounds each partial product
     return reduce(combine, x, op.dims(dims, x.rank()));
@@ -31,21 +31,21 @@ Rule accumulate(Primitive combine, size_t dims) {
 }
 
 Rule average(size_t dims) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     const Expr x = op.value(0, widened(op.result_dtype()));
     return mean(x, op.dims(dims, x.rank()));
   };
 }
 
 Rule extreme(Primitive combine) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     const Expr x = op.tensor(0).widened();
     return reduce(combine, x, op.dims(kNamed, x.rank()));
   };
 }
 
 Rule truth(Primitive combine) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     const Expr x = op.tensor(0).to(DType::kBool);
     require(!op.has(kNamed) || !op.integers(kNamed).empty());  // here, no dimensions means none
     return reduce(combine, x, op.dims(kNamed, x.rank()));
@@ -53,7 +53,7 @@ Rule truth(Primitive combine) {
 }
 
 // The extreme, and the first position in logical order that holds it or a NaN.
-RuleResults locate(Operation& op, Primitive combine) {
+RuleResults locate(RuleCall& op, Primitive combine) {
   const Expr x = op.tensor(0).widened();
   const DimSet dims = op.dims(kNamed, x.rank());
   Shape steps(x.rank(), 0);
@@ -71,7 +71,7 @@ RuleResults locate(Operation& op, Primitive combine) {
 }
 
 // The variance, then the mean.
-RuleResults moments(Operation& op, size_t dims_at, size_t correction_at) {
+RuleResults moments(RuleCall& op, size_t dims_at, size_t correction_at) {
   // On the CPU eager accumulates in double, where squares of floats neither overflow nor vanish.
   const Expr x = op.is_on_cuda() ? op.tensor(0).widened() : op.tensor(0).to(DType::kFloat64);
   const DimSet dims = op.dims(dims_at, x.rank());
@@ -88,13 +88,13 @@ RuleResults moments(Operation& op, size_t dims_at, size_t correction_at) {
 }
 
 Rule spread(size_t dims_at, size_t correction_at, bool takes_root) {
-  return [=](Operation& op) {
+  return [=](RuleCall& op) {
     const Expr variance = moments(op, dims_at, correction_at).values[0];
     return takes_root ? sqrt(variance) : variance;
   };
 }
 
-Expr log_sum_exp(Operation& op) {
+Expr log_sum_exp(RuleCall& op) {
   require(!is_half(op.result_dtype()));
   const Expr x = op.value(0, op.result_dtype());
   const DimSet dims = op.dims(kNamed, x.rank());
@@ -104,7 +104,7 @@ Expr log_sum_exp(Operation& op) {
   return log(sum(exp(x - shift), dims)) + shift;
 }
 
-Expr vector_norm(Operation& op) {
+Expr vector_norm(RuleCall& op) {
   const Expr x = op.value(0, op.result_dtype());
   const DimSet dims = op.dims(2, x.rank());
   require(reduced_count(x, dims) != 1);
@@ -144,19 +144,19 @@ Expr matmul(const Expr& left, const Expr& right) {
                         right.rank() == 1 ? right.unsqueeze(1) : right);
 }
 
-Expr linear(Operation& op) {
+Expr linear(RuleCall& op) {
   require(op.tensor(1).rank() == 2);
   const Expr product = matmul(op.tensor(0), op.tensor(1).transpose(0, 1));
   return op.has(2) ? product + op.value(2, op.result_dtype()) : product;
 }
 
-Expr add_product(Operation& op) {
+Expr add_product(RuleCall& op) {
   require(op.is_constant(3, 1) && op.is_constant(4, 1));
   const Expr product = matmul(op.tensor(1), op.tensor(2));
   return product + op.value(0, op.result_dtype());
 }
 
-Expr outer(Operation& op) {
+Expr outer(RuleCall& op) {
   const Expr column = op.value(0, op.result_dtype()).unsqueeze(1);
   return column * op.value(1, op.result_dtype());
 }
@@ -187,18 +187,18 @@ RuleRows reduction_rules() {
       {"amin min", extreme(kMin)},
       {"any any.dim any.dims", truth(kMax)},
       {"all all.dim all.dims", truth(kMin)},
-      {"max.dim", [](Operation& op) { return locate(op, kMax); }},
-      {"min.dim", [](Operation& op) { return locate(op, kMin); }},
-      {"argmax", [](Operation& op) { return locate(op, kMax).values[1]; }},
-      {"argmin", [](Operation& op) { return locate(op, kMin).values[1]; }},
+      {"max.dim", [](RuleCall& op) { return locate(op, kMax); }},
+      {"min.dim", [](RuleCall& op) { return locate(op, kMin); }},
+      {"argmax", [](RuleCall& op) { return locate(op, kMax).values[1]; }},
+      {"argmin", [](RuleCall& op) { return locate(op, kMin).values[1]; }},
       {"var", spread(kEverything, 1, false)},
       {"std", spread(kEverything, 1, true)},
       {"var.dim var.correction", spread(kNamed, 2, false)},
       {"std.dim std.correction", spread(kNamed, 2, true)},
-      {"var_mean.dim var_mean.correction", [](Operation& op) { return moments(op, kNamed, 2); }},
+      {"var_mean.dim var_mean.correction", [](RuleCall& op) { return moments(op, kNamed, 2); }},
       {"logsumexp", log_sum_exp},
       {"linalg_vector_norm", vector_norm},
-      {"matmul mm bmm mv dot", [](Operation& op) { return matmul(op.tensor(0), op.tensor(1)); }},
+      {"matmul mm bmm mv dot", [](RuleCall& op) { return matmul(op.tensor(0), op.tensor(1)); }},
       {"linear", linear},
       {"addmm baddbmm", add_product},
       {"outer", outer},

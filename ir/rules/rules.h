@@ -5,12 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/rules/operation.h"
+#include "ir/rules/rule_call.h"
 
 // The table of ATen operators that decompose into primitives.
 namespace framejit::ir {
 
-using Rule = std::function<RuleResults(Operation&)>;
+using Rule = std::function<RuleResults(RuleCall&)>;
 
 struct RuleRow {
   // Overloads with the same argument positions, without "aten::", separated by spaces. A row serves

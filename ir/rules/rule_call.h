@@ -12,15 +12,15 @@ namespace framejit::ir {
 
 // One call as a rule sees it. Arguments are asked for by schema position; asking for one in a form
 // that it does not have, such as a run-time number as a constant, throws Unsupported.
-class Operation {
+class RuleCall {
  public:
   struct Source {
     Expr expr;
     std::optional<GraphValue> number;  // set for a run-time number
   };
 
-  Operation(ExprBuilder& builder, const Call& call, std::vector<Source> operands,
-            GraphValue first_result);
+  RuleCall(ExprBuilder& builder, const Call& call, std::vector<Source> operands,
+           GraphValue first_result);
 
   [[nodiscard]] ExprBuilder& builder() const { return *builder_; }
   [[nodiscard]] Premises& premises() const { return builder_->premises(); }

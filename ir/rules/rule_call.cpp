@@ -1,4 +1,4 @@
-#include "ir/rules/operation.h"
+#include "ir/rules/rule_call.h"
 
 #include <algorithm>
 #include <array>
@@ -39,75 +39,75 @@ size_t wrap_dim(const Size& named, size_t rank) {
 
 }  // namespace
 
-Operation::Operation(ExprBuilder& builder, const Call& call, std::vector<Source> operands,
-                     GraphValue first_result)
+RuleCall::RuleCall(ExprBuilder& builder, const Call& call, std::vector<Source> operands,
+                   GraphValue first_result)
     : builder_(&builder),
       call_(&call),
       operands_(std::move(operands)),
       first_result_(first_result) {}
 
-const TensorType& Operation::result_type() const {
+const TensorType& RuleCall::result_type() const {
   const std::optional<TensorType>& type = call_->results.front().type;
   if (!type) throw Unsupported{};  // NOLINT(*-exception-baseclass)
   return *type;
 }
 
 template <typename T>
-const T* Operation::get_if(size_t position) const {
+const T* RuleCall::get_if(size_t position) const {
   return position < call_->arguments.size() ? std::get_if<T>(&call_->arguments[position].value)
                                             : nullptr;
 }
 
-const Operation::Source* Operation::source(size_t position) const {
+const RuleCall::Source* RuleCall::source(size_t position) const {
   const auto* operand = get_if<Operand>(position);
   return operand != nullptr ? &operands_[operand->position] : nullptr;
 }
 
-bool Operation::has(size_t position) const {
+bool RuleCall::has(size_t position) const {
   return position < call_->arguments.size() && get_if<std::monostate>(position) == nullptr;
 }
 
-bool Operation::is_tensor(size_t position) const {
+bool RuleCall::is_tensor(size_t position) const {
   return source(position) != nullptr && !source(position)->number;
 }
 
-bool Operation::is_size(size_t position) const { return get_if<Size>(position) != nullptr; }
+bool RuleCall::is_size(size_t position) const { return get_if<Size>(position) != nullptr; }
 
-bool Operation::is_host_scalar(size_t position) const {
+bool RuleCall::is_host_scalar(size_t position) const {
   return is_on_cuda() && (!is_tensor(position) ||
                           !builder_->node(source(position)->expr.view().node).device.is_cuda());
 }
 
-bool Operation::is_constant(size_t position, double value) const {
+bool RuleCall::is_constant(size_t position, double value) const {
   return has(position) && source(position) == nullptr && !is_size(position) &&
          real(position) == value;
 }
 
-bool Operation::flag(size_t position) const { return has(position) && integer(position) != 0; }
+bool RuleCall::flag(size_t position) const { return has(position) && integer(position) != 0; }
 
-int64_t Operation::integer(size_t position) const {
+int64_t RuleCall::integer(size_t position) const {
   if (const auto* value = get_if<bool>(position)) return *value ? 1 : 0;
   const auto* value = get_if<int64_t>(position);
   require(value != nullptr);
   return *value;
 }
 
-Size Operation::size(size_t position) const {
+Size RuleCall::size(size_t position) const {
   return is_size(position) ? *get_if<Size>(position) : integer(position);
 }
 
-double Operation::real(size_t position) const {
+double RuleCall::real(size_t position) const {
   const auto* value = get_if<double>(position);
   return value != nullptr ? *value : static_cast<double>(integer(position));
 }
 
-std::string_view Operation::string(size_t position) const {
+std::string_view RuleCall::string(size_t position) const {
   const auto* value = get_if<std::string>(position);
   require(value != nullptr);
   return *value;
 }
 
-Shape Operation::integers(size_t position) const {
+Shape RuleCall::integers(size_t position) const {
   if (!has(position)) return {};
   const auto* list = get_if<Argument::List>(position);
   if (list == nullptr) return {size(position)};
@@ -120,23 +120,23 @@ Shape Operation::integers(size_t position) const {
   return values;
 }
 
-size_t Operation::dim(size_t position, size_t rank) const {
+size_t RuleCall::dim(size_t position, size_t rank) const {
   return wrap_dim(integer(position), rank);
 }
 
-DimSet Operation::dims(size_t position, size_t rank) const {
+DimSet RuleCall::dims(size_t position, size_t rank) const {
   const Shape named = integers(position);
   DimSet set(rank, named.empty());
   for (const Size& dim : named) set[wrap_dim(dim, rank)] = true;
   return set;
 }
 
-Expr Operation::tensor(size_t position) const {
+Expr RuleCall::tensor(size_t position) const {
   require(is_tensor(position) && element_count(source(position)->expr.sizes()) != 0);
   return source(position)->expr;
 }
 
-std::vector<std::optional<Expr>> Operation::tensors(size_t position) const {
+std::vector<std::optional<Expr>> RuleCall::tensors(size_t position) const {
   const auto* list = get_if<Argument::List>(position);
   require(list != nullptr);
   std::vector<std::optional<Expr>> items;
@@ -152,7 +152,7 @@ std::vector<std::optional<Expr>> Operation::tensors(size_t position) const {
   return items;
 }
 
-Expr Operation::value(size_t position, DType dtype) {
+Expr RuleCall::value(size_t position, DType dtype) {
   if (const Source* operand = source(position)) {
     if (!operand->number) return tensor(position).to(dtype).widened();
     number_ranges_.push_back({*operand->number, dtype});
@@ -170,7 +170,7 @@ Expr Operation::value(size_t position, DType dtype) {
   return builder_->integer(integer(position), dtype).widened();
 }
 
-DType Operation::promoted(std::initializer_list<size_t> positions) const {
+DType RuleCall::promoted(std::initializer_list<size_t> positions) const {
   // Tensors with dimensions, those without, and numbers: a later class counts only if its category
   // is higher.
   std::array<std::optional<DType>, 3> classes;
@@ -200,7 +200,7 @@ DType Operation::promoted(std::initializer_list<size_t> positions) const {
   return result;
 }
 
-Expr Operation::destination() {
+Expr RuleCall::destination() {
   if (!call_->writes.empty()) return tensor(0);
   const TensorType& type = result_type();
   return builder_->append({.dtype = type.dtype,

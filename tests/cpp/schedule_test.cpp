@@ -122,9 +122,9 @@ TEST(Schedule, ARunningTotalDoesNotHoldEveryTerm) {
 
 TEST(Schedule, OtherDevicesAndReinterpretedViewsGoToTheDispatcher) {
   const Planned planned(R"(
-    %x = input f32[8]@cuda:0
+    %x = input f32[8]@device(12):0
     %y = input f32[8]
-    %far = aten::neg(%x) -> (f32[8]@cuda:0)
+    %far = aten::neg(%x) -> (f32[8]@device(12):0)
     %bits = aten::view.dtype(%y, 3) -> (i32[8] view %y)
     %near = aten::neg(%bits) -> (i32[8])
     return %far, %near)");

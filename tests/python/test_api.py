@@ -66,8 +66,9 @@ def test_decorator_without_arguments():
 
 
 def test_decorator_with_arguments():
-    fast = framejit.compile(fullgraph=True, dynamic=False)(affine)
-    assert fast._framejit_options == {"fuse": True, "fullgraph": True, "dynamic": False}
+    fast = framejit.compile(fullgraph=True, dynamic=False, mode="reduce-overhead")(affine)
+    options = {"fuse": True, "fullgraph": True, "dynamic": False, "reduce_overhead": True}
+    assert fast._framejit_options == options
     assert_replays(fast, affine)
 
 

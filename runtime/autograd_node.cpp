@@ -53,6 +53,10 @@ class RegionNode final : public autograd::Node {
   void save(size_t index, GraphInput input, bool is_own_result) {
     if (facts_of_saved(index).type == nullptr) {
       saved_[index].number = input;
+    } else if (region_->plan().is_viewed[region_->plan().saved[index]]) {
+      // Unlike the tensor itself, a view keeps its memory when `.data` is assigned.
+      const c10::AutoGradMode keeps_history(true);
+      saved_[index].tensor = autograd::SavedVariable(input.tensor->alias(), false);
     } else {
       saved_[index].tensor = autograd::SavedVariable(*input.tensor, is_own_result);
     }
@@ -64,8 +68,7 @@ class RegionNode final : public autograd::Node {
 
   void release_variables() override {
     const std::scoped_lock lock(mutex_);
-    for (Saved& each : saved_) each.tensor.reset_data();
-    is_released_ = true;
+    release_unless_partial();
   }
 
  private:
@@ -76,6 +79,10 @@ class RegionNode final : public autograd::Node {
 
   variable_list apply(variable_list&& incoming) override {
     const ir::autodiff::BackwardRequest request = request_for(incoming);
+    is_partial_ = false;
+    for (size_t input = 0; input < num_outputs(); ++input) {
+      if (next_edge(input).is_valid() && !request.is_wanted[input]) is_partial_ = true;
+    }
     if (request.seeds.empty()) return variable_list(num_outputs());
     // Batched, sparse and dual gradients, and modes that watch operators, need the dispatcher.
     const bool may_fuse = !request.builds_graph && guards::operators_are_plain() &&
@@ -122,7 +129,12 @@ class RegionNode final : public autograd::Node {
         table.set(value, saved_[index].tensor.unpack(getptr()));
       }
     }
-    if (!is_last_pass_) return;
+    if (is_last_pass_) release_unless_partial();
+  }
+
+  // Eager frees only the nodes that a pass ran, so another pass may ask for the other inputs.
+  void release_unless_partial() {
+    if (is_partial_) return;
     for (Saved& each : saved_) each.tensor.reset_data();
     is_released_ = true;
   }
@@ -162,6 +174,7 @@ class RegionNode final : public autograd::Node {
   std::vector<Saved> saved_;
   c10::SmallVector<GraphValue, 1> seeds_;  // for each incoming gradient
   std::atomic<bool> is_last_pass_ = false;
+  std::atomic<bool> is_partial_ = false;  // the latest pass
   bool is_released_ = false;
 };
 

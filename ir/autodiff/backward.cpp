@@ -157,6 +157,22 @@ std::vector<bool> find_materialized_values(const Graph& graph, const std::vector
   return is_materialized;
 }
 
+std::vector<bool> find_viewed_inputs(const Graph& primal, const GraphValues& values) {
+  std::vector<bool> is_viewed(values.size());
+  for (const Graph::Node& node : primal.nodes) {
+    const bool is_linear = node.call.name == "aten::linear";
+    for (size_t position = 0; position < node.operands.size(); ++position) {
+      const ValueFacts& facts = values[node.operands[position]];
+      if (facts.node >= 0 || facts.type == nullptr) continue;
+      const bool is_reshaped =
+          (is_linear || node.call.name == "aten::matmul") && facts.type->sizes.size() != 2;
+      if (is_view_call(node.call) || is_reshaped || (is_linear && position == 1))
+        is_viewed[node.operands[position]] = true;
+    }
+  }
+  return is_viewed;
+}
+
 }  // namespace
 
 bool is_dispatched(const Call& call) {
@@ -170,6 +186,7 @@ Region choose_saved_values(Graph primal, const std::vector<bool>& is_private) {
   for (GraphValue value = 0; value < values.size(); ++value) {
     region.is_recomputed.push_back(values[value].root != value);
   }
+  region.is_viewed = find_viewed_inputs(region.primal, values);
   const Backward backward = write_backward(region, full_request(region.primal));
   const std::vector<bool> is_read = find_read_values(backward);
   const std::vector<bool> is_materialized = find_materialized_values(backward.graph, is_read);

@@ -11,6 +11,7 @@ struct Region {
   Graph primal;
   std::vector<GraphValue> saved;    // tensors and run-time numbers, in order
   std::vector<bool> is_recomputed;  // by value
+  std::vector<bool> is_viewed;      // by value: an input of which eager saves a view
   bool eager_saves = false;         // something, so that a second backward pass is an error
 };
 

@@ -144,6 +144,7 @@ Value Value::unsqueeze(size_t dim) const {
 
 Value Value::expand(const Shape& new_sizes) const {
   if (new_sizes == sizes()) return *this;
+  require(new_sizes.size() >= rank());
   Shape strides(new_sizes.size() - rank(), 0);
   for (size_t dim = 0; dim < rank(); ++dim) {
     strides.push_back(size(dim) == 1 ? 0 : type().strides[dim]);
@@ -182,6 +183,7 @@ Value Value::sum(const DimSet& dims) const {
 }
 
 Value Value::sum_to(const Shape& new_sizes) const {
+  require(rank() >= new_sizes.size());
   DimSet dims(rank() - new_sizes.size(), true);
   for (const Size& size : new_sizes) dims.push_back(size == 1);
   return sum(dims).reshape(new_sizes);

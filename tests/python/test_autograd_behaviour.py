@@ -504,3 +504,31 @@ def test_gradients_of_late_layers_arrive_before_early_layers_run():
     fast = framejit.compile(model)
     fast(torch.randn(2, 256))
     assert node_names(fast(torch.randn(2, 256))) == [FUSED] * 4
+
+
+@pytest.mark.parametrize("rows", [(2,), (2, 3)], ids=str)
+def test_data_assigned_between_the_passes_leaves_what_eager_saved_as_a_view(rows):
+    def use(fn):
+        (x,), (w,) = leaves(1, *rows, 4), leaves(1, 5, 4)
+        y = fn(x, w)
+        w.data = w.data * 5
+        return grad(y, (x, w))
+
+    check(lambda x, w: F.linear(x, w).sin().sum(), use)
+
+
+def test_separate_passes_for_separate_inputs():
+    def use(fn):
+        a, b = leaves(2)
+        loss = fn(a, b)
+        return grad(loss, a), grad(loss, b)
+
+    check(lambda a, b: a.sin().sum() + b.exp().sum(), use)
+
+
+def test_a_bias_with_more_dimensions_than_the_result():
+    def use(fn):
+        x, w, b = (torch.randn(sizes, requires_grad=True) for sizes in ((3,), (2, 3), (1, 2)))
+        return grad(fn(x, w, b).sum(), (x, w, b))
+
+    compare(lambda x, w, b: F.linear(x, w, b).sin(), use)

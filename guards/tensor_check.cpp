@@ -47,22 +47,28 @@ bool TensorCheck::matches(PyObject* tensor, const TensorCheck* check, int64_t* s
   for (size_t dim = 0; dim < check->rank_; ++dim) {
     const int64_t size = check->constants_[dim];
     const int64_t stride = check->constants_[check->rank_ + dim];
-    if ((sizes[dim] != size && size != kNotConstant) || (strides[dim] != stride && stride != kNotConstant)) return false;
+    if ((sizes[dim] != size && size != kNotConstant) ||
+        (strides[dim] != stride && stride != kNotConstant))
+      return false;
   }
   return impl->requires_grad() == check->requires_grad_ &&
          (impl->autograd_meta() == nullptr || !is_dual(unwrap(tensor))) &&
          (!check->has_symbols_ || check->matches_symbols(sizes, strides, symbols));
 }
 
-bool TensorCheck::matches_symbols(const int64_t* sizes, const int64_t* strides, int64_t* symbols) const {
-  const auto actual = [&](size_t position) { return position < rank_ ? sizes[position] : strides[position - rank_]; };
+bool TensorCheck::matches_symbols(const int64_t* sizes, const int64_t* strides,
+                                  int64_t* symbols) const {
+  const auto actual = [&](size_t position) {
+    return position < rank_ ? sizes[position] : strides[position - rank_];
+  };
   for (const auto& [position, symbol] : bindings_) {
     symbols[symbol.id] = actual(position);
     if (symbols[symbol.id] < symbol.least) return false;
   }
   c10::SmallVector<int64_t, 64> slots;
   slots.resize_for_overwrite(program_.slot_count());
-  return program_.run(symbols, slots.data()) && std::ranges::all_of(computed_, [&](const Computed& each) {
+  return program_.run(symbols, slots.data()) &&
+         std::ranges::all_of(computed_, [&](const Computed& each) {
            return actual(each.position) == slots[each.slot];
          });
 }

@@ -30,7 +30,8 @@ void add_facts(ir::Graph& graph, const std::vector<ir::Condition>& facts) {
   });
   for (const ir::Condition& fact : facts) {
     bool is_relevant = true;
-    for_each_symbol(fact.value, [&](const ir::Symbol& symbol) { is_relevant &= used.contains(symbol.id); });
+    for_each_symbol(fact.value,
+                    [&](const ir::Symbol& symbol) { is_relevant &= used.contains(symbol.id); });
     if (is_relevant) graph.facts.push_back(fact);
   }
 }
@@ -118,10 +119,11 @@ class Scheduler {
       for (const ValueId id : values_read(trace_, exit)) used_outside[id] = true;
     }
     auto members = members_.begin();
-std::vector<ir::Condition> facts;
+    std::vector<ir::Condition> facts;
     for (Segment& each : schedule_.segments) {
       for (const ValueId id : each.guards) {
-        if (trace_[id].op == Op::kGuardCondition) facts.push_back(trace_.conditions[trace_[id].immediate]);
+        if (trace_[id].op == Op::kGuardCondition)
+          facts.push_back(trace_.conditions[trace_[id].immediate]);
       }
       for (GraphPart& part : each.parts) {
         build_graph(part, *members++, used_outside);

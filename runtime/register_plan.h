@@ -12,7 +12,7 @@ struct RegisterPlan {
   std::vector<int32_t> registers;  // by value; -1 for those that need none
   int32_t owned_count = 0;
   int32_t first_symbol = 0;
- int32_t running_count = 0;
+  int32_t running_count = 0;
   int32_t exiting_count = 0;
   std::vector<std::vector<int32_t>> dead_after_segment;  // results, which may be large
 };

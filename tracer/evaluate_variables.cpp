@@ -54,7 +54,8 @@ Value bound_or_raise(Tracer& t, Value value, int slot) {
 Value load_local(Tracer& t, int slot, bool may_be_empty) {
   Value& local = t.frames.top().slots[slot];
   if (local) local = t.values.adopt(local);
-  const bool is_empty = may_be_empty && local && t.values.recording().trace[local.id].op == ir::Op::kInput &&
+  const bool is_empty = may_be_empty && local &&
+                        t.values.recording().trace[local.id].op == ir::Op::kInput &&
                         t.values.is_same_object(local, t.values.or_empty({}));
   return bound_or_raise(t, is_empty ? Value{} : local, slot);
 }
@@ -121,8 +122,11 @@ bool run_variable_instruction(Tracer& t, const Instruction& instruction) {
   FrameStack& stack = t.frames;
   const int index = instruction.argument;
   const auto slot = [&]() -> Value& { return stack.top().slots[index]; };
-  const auto name = [&] { return PyTuple_GET_ITEM(code_of(stack.top())->co_localsplusnames, index); };
- switch (instruction.opcode) { case Opcode::kLoadLocal:
+  const auto name = [&] {
+    return PyTuple_GET_ITEM(code_of(stack.top())->co_localsplusnames, index);
+  };
+  switch (instruction.opcode) {
+    case Opcode::kLoadLocal:
       push_variable(t, load_local(t, index, instruction.flag), name());
       break;
     case Opcode::kTakeLocal:
@@ -133,7 +137,7 @@ bool run_variable_instruction(Tracer& t, const Instruction& instruction) {
       break;
     case Opcode::kDeleteLocal:
       load_local(t, index, true);
- slot() = {};
+      slot() = {};
       break;
     case Opcode::kMakeCell:
       slot() = make_cell(t, slot());
@@ -142,7 +146,8 @@ bool run_variable_instruction(Tracer& t, const Instruction& instruction) {
       copy_free_variables(t, index);
       break;
     case Opcode::kLoadCell:
-      push_variable(t, bound_or_raise(t, t.heap.field(slot(), cpython::kCellContents), index), name());
+      push_variable(t, bound_or_raise(t, t.heap.field(slot(), cpython::kCellContents), index),
+                    name());
       break;
     case Opcode::kStoreCell:
       t.heap.set_field(slot(), cpython::kCellContents, stack.pop());

@@ -24,7 +24,9 @@ bool fits(const Size& size, int& factors_left) {
     for (const ir::Factor& factor : term.factors) {
       const auto* quotient = std::get_if<ir::Quotient>(&factor);
       if (--factors_left < 0) return false;
-      if (quotient != nullptr && !(fits(quotient->dividend, factors_left) && fits(quotient->divisor, factors_left))) return false;
+      if (quotient != nullptr &&
+          !(fits(quotient->dividend, factors_left) && fits(quotient->divisor, factors_left)))
+        return false;
     }
   }
   return true;
@@ -109,7 +111,8 @@ Outcome model_size(Tracer& t, Value callee, const Arguments& a) {
   if (!is_list_or_tuple(a[0])) throw Decline{"it is passed " + label_of(a[0].object)};
   const Values items = t.heap.items(a[0]);
   for (const Value item : items) {
-    if (t.values.guard_type(item) != &PyLong_Type) throw Decline{"it is passed " + label_of(item.object)};
+    if (t.values.guard_type(item) != &PyLong_Type)
+      throw Decline{"it is passed " + label_of(item.object)};
   }
   return new_size(t, items);
 }
@@ -131,7 +134,8 @@ Value compute_with_sizes(Tracer& t, Value callee, const Arguments& arguments) {
   const auto is_sized = [&](Value value) { return t.values.is_sized(value); };
   const auto is_int = [](Value value) { return PyLong_CheckExact(value.object); };
   if (arguments.keywords != nullptr || arguments.size() > 2 ||
-      std::ranges::none_of(arguments.values, is_sized) || !std::ranges::all_of(arguments.values, is_int)) {
+      std::ranges::none_of(arguments.values, is_sized) ||
+      !std::ranges::all_of(arguments.values, is_int)) {
     return {};
   }
   const std::string name = name_in("INTEGER_OPERATIONS", callee);

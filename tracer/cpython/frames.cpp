@@ -28,7 +28,8 @@ void rebuild(PyThreadState* thread, LiveFrame& state, const Instruction& instruc
     if (frame == nullptr) Py_FatalError("no memory to resume a Python frame");
   }
   fj_reset_slots(frame, 0);
-  for (PyRef& slot : state.slots) fj_push_slot(frame, slot.get() == empty_slot ? nullptr : slot.release());
+  for (PyRef& slot : state.slots)
+    fj_push_slot(frame, slot.get() == empty_slot ? nullptr : slot.release());
   if (state.handled) Py_XSETREF(handled_exception(thread), state.handled.release());
   fj_set_executing(frame, static_cast<int>(instruction.position));
   fj_link_frame(thread, frame);

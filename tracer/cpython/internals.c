@@ -174,7 +174,7 @@ void fj_finish_generator(PyObject* generator) {
 
 // CPython skips frames that have not reached their first traceable instruction.
 int fj_has_pending_work(PyThreadState* thread) {
- return _Py_atomic_load_relaxed(&thread->interp->ceval.eval_breaker);
+  return _Py_atomic_load_relaxed(&thread->interp->ceval.eval_breaker);
 }
 
 void fj_hide_code(PyObject* code) {

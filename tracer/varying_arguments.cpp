@@ -122,7 +122,7 @@ class SubscriptMatcher {
       } else if (is_position(part)) {
         if (!match_position(part)) return false;
       } else {
-        matcher_.give_up_on(part);
+        matcher_.pin(part);
         // Versions of torch count the dimensions of a mask differently.
         is_dim_known_ &= taken == 1 || part.object == Py_None || part.object == Py_Ellipsis;
       }

@@ -25,6 +25,7 @@ CAPTURED_CASES = cases_in(
     "autograd",
     "modules",
     "shapes",
+    "side_effects",
     "control_flow",
     "guards",
     "numerics",

@@ -30,6 +30,8 @@ include(cmake/graphs.cmake)
 include(cmake/traces.cmake)
 # Derivatives of tensor graphs, and the autograd nodes that run them.
 include(cmake/autodiff.cmake)
+# Cutting graphs into pieces: at operators, or by what a backend supports.
+include(cmake/splitting.cmake)
 
 if(FRAMEJIT_BUILD_TESTS)
   enable_testing()

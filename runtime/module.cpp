@@ -6,6 +6,7 @@
 #include "runtime/cuda/simulation.h"
 #include "runtime/report.h"
 #include "runtime/settings.h"
+#include "runtime/splitter_binding.h"
 #include "tracer/natives.h"
 
 namespace framejit::runtime {
@@ -104,6 +105,7 @@ PyRef create_module() {
       {"stats", stats, METH_NOARGS},
       {"reset", reset, METH_NOARGS},
       {"describe", describe, METH_O},
+      {"assign_pieces", assign_pieces, METH_VARARGS},
       {"set_test_mode", _PyCFunction_CAST(set_test_mode), METH_VARARGS | METH_KEYWORDS},
       {"force_exit", force_exit, METH_O},
       {"force_exit_pending", force_exit_pending, METH_NOARGS},

@@ -23,8 +23,11 @@ void ValueTable::conform(ir::GraphValue value, const RunType& type, const int64_
 
 CompiledSubgraph::CompiledSubgraph(const ir::autodiff::Subgraph& calls,
                                    const CompiledGraph::Options& options)
-    : graph_(compile_graph(calls.graph, options)),
-      inputs_(calls.inputs().begin(), calls.inputs().end()) {
+    : CompiledSubgraph(calls, compile_graph(calls.graph, options)) {}
+
+CompiledSubgraph::CompiledSubgraph(const ir::autodiff::Subgraph& calls,
+                                   std::unique_ptr<CompiledGraph> graph)
+    : graph_(std::move(graph)), inputs_(calls.inputs().begin(), calls.inputs().end()) {
   for (const ir::GraphValue output : calls.graph.outputs) outputs_.push_back(calls.origins[output]);
 }
 

@@ -42,6 +42,7 @@ class ValueTable {
 class CompiledSubgraph {
  public:
   CompiledSubgraph(const ir::autodiff::Subgraph& calls, const CompiledGraph::Options& options);
+  CompiledSubgraph(const ir::autodiff::Subgraph& calls, std::unique_ptr<CompiledGraph> graph);
 
   // Sets `is_committed` as GraphRun's is set, also if it throws.
   void run(ValueTable& table, const int64_t* symbols, bool& is_committed) const;

@@ -68,6 +68,14 @@ def stats() -> dict[str, int]:
 def reset() -> None:
     """Drop all traces and zero the counters."""
 
+def assign_pieces(
+    nodes: list[tuple[int, int, bool, list[int], list[int], list[int]]],
+    strategy: str,
+    min_block_size: int = 1,
+    /,
+) -> list[int]:
+    """The piece of each node, by "marks", "fast" or "global": see partition/splitters.h."""
+
 def describe(compiled: Compiled, /) -> Description: ...
 def set_test_mode(
     *, strict: bool = False, forced_exits: bool = False, split: bool = False, jump_after: int = 0

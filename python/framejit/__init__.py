@@ -2,9 +2,19 @@
 
 import torch as _torch  # noqa: F401  (loads the libraries that the extension links to)
 
+from framejit import partition
 from framejit._api import compile, disable
 from framejit._C import TraceError, reset, stats
 from framejit._explain import explain
 from framejit._marks import mark_dynamic
 
-__all__ = ["TraceError", "compile", "disable", "explain", "mark_dynamic", "reset", "stats"]
+__all__ = [
+    "TraceError",
+    "compile",
+    "disable",
+    "explain",
+    "mark_dynamic",
+    "partition",
+    "reset",
+    "stats",
+]

@@ -28,6 +28,8 @@ include(cmake/sizes.cmake)
 include(cmake/graphs.cmake)
 # Python traces: the tracer, guards, glue and the extension module.
 include(cmake/traces.cmake)
+# The bridge to custom backends.
+include(cmake/backends.cmake)
 # Derivatives of tensor graphs, and the autograd nodes that run them.
 include(cmake/autodiff.cmake)
 # Cutting graphs into pieces: at operators, or by what a backend supports.

@@ -38,13 +38,15 @@ void add_facts(ir::Graph& graph, const std::vector<ir::Condition>& facts) {
 
 class Scheduler {
  public:
-  explicit Scheduler(const ir::Trace& trace) : trace_(trace), escapes_(trace) {}
+  Scheduler(const ir::Trace& trace, Effects effects)
+      : trace_(trace), effects_(effects), escapes_(trace) {}
 
   TraceSchedule run() && {
     schedule_.segments.emplace_back();
     for (ValueId id = 0; id < trace_.size(); ++id) place(id);
     close_segment();
     build_graphs();
+    if (effects_ == Effects::kAtCheckpoints) separate_parts();
     return std::move(schedule_);
   }
 
@@ -81,7 +83,9 @@ class Scheduler {
 
   void place_in_part(ValueId id) {
     if (std::exchange(is_part_empty_, false)) {
-      segment().parts.push_back({.exit = add_exit(part_marker_, segment().effects)});
+      const ExitId exit = effects_ == Effects::kAtEnd ? add_exit(part_marker_, segment().effects)
+                                                      : add_exit(part_marker_, {});
+      segment().parts.push_back({.exit = exit});
       members_.emplace_back();
     }
     members_.back().push_back(id);
@@ -101,6 +105,22 @@ class Scheduler {
     std::ranges::sort(recipe);
     schedule_.exits.push_back({marker, std::move(recipe)});
     return known->second;
+  }
+
+  void separate_parts() {
+    for (Segment& whole : std::exchange(schedule_.segments, {})) {
+      schedule_.segments.push_back({std::move(whole.guards), whole.guard_exit});
+      auto pending = whole.effects.begin();
+      for (GraphPart& part : whole.parts) {
+        const auto later =
+            std::ranges::lower_bound(whole.effects, schedule_.exits[part.exit].marker);
+        segment().effects.assign(std::exchange(pending, later), later);
+        schedule_.segments.emplace_back().parts.push_back(std::move(part));
+      }
+      segment().effects.assign(pending, whole.effects.end());
+      segment().terminator = whole.terminator;
+      segment().terminator_exit = whole.terminator_exit;
+    }
   }
 
   void build_graphs() {
@@ -168,6 +188,7 @@ class Scheduler {
   }
 
   const ir::Trace& trace_;
+  Effects effects_;
   ir::EscapeAnalysis escapes_;
   TraceSchedule schedule_;
   std::unordered_map<ValueId, ExitId> exit_at_;
@@ -179,7 +200,9 @@ class Scheduler {
 
 }  // namespace
 
-TraceSchedule schedule(const ir::Trace& trace) { return Scheduler(trace).run(); }
+TraceSchedule schedule(const ir::Trace& trace, Effects effects) {
+  return Scheduler(trace, effects).run();
+}
 
 std::vector<ValueId> values_read(const ir::Trace& trace, const Exit& exit) {
   std::vector<ValueId> values = snapshot_values(trace, exit.marker);

@@ -41,8 +41,14 @@ struct TraceSchedule {
   std::vector<Exit> exits;  // only those that something can take
 };
 
+// When a segment's effects happen.
+enum class Effects : bool {
+  kAtEnd,
+  kAtCheckpoints,  // Each part is then a segment of the schedule, with no guards.
+};
+
 // Hoists guards, gathers operators into graphs, defers effects and leaves out sunk objects.
-TraceSchedule schedule(const ir::Trace& trace);
+TraceSchedule schedule(const ir::Trace& trace, Effects effects = Effects::kAtEnd);
 
 // The values that an exit reads from the running trace.
 std::vector<ir::ValueId> values_read(const ir::Trace& trace, const Exit& exit);

@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "tracer/cpython/layout.h"
+#include "tracer/python_form.h"
 
 namespace framejit::runtime {
 namespace {
@@ -52,19 +53,27 @@ PyRef new_wrapper(PyTypeObject* type, PyObject* target, vectorcallfunc vectorcal
 }
 
 PyObject* new_compiled(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
-  static std::array<const char*, 6> names = {
-      "fn", "fuse", "fullgraph", "dynamic", "reduce_overhead", nullptr};
+  static std::array<const char*, 8> names = {
+      "fn", "fuse", "fullgraph", "dynamic", "reduce_overhead", "splitting_ops", "backend", nullptr};
   PyObject* target = nullptr;
   int fuse = 1;
   int fullgraph = 0;
   PyObject* dynamic = Py_None;
   int reduce_overhead = 0;
-  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "O|$ppOp", const_cast<char**>(names.data()),
-                                  &target, &fuse, &fullgraph, &dynamic, &reduce_overhead) == 0) {
+  PyObject* splitting_ops = nullptr;
+  PyObject* backend = Py_None;
+  if (PyArg_ParseTupleAndKeywords(
+          arguments, keywords, "O|$ppOpO!O", const_cast<char**>(names.data()), &target, &fuse,
+          &fullgraph, &dynamic, &reduce_overhead, &PyTuple_Type, &splitting_ops, &backend) == 0) {
     return nullptr;
   }
   return guarded([&] {
-    CompileOptions options{{fuse != 0, reduce_overhead != 0}, fullgraph != 0};
+    CompileOptions options{{{fuse != 0, reduce_overhead != 0}}, fullgraph != 0};
+    if (splitting_ops != nullptr) {
+      for (PyObject* name : items_of(splitting_ops))
+        options.graphs.splitting_ops.push_back(utf8(name));
+    }
+    if (backend != Py_None) options.graphs.backend = PyRef::borrow(backend);
     if (dynamic != Py_None) options.dynamic = dynamic == Py_True;
     PyRef self = new_wrapper(type, target, call_compiled);
     as_wrapper(self.get()).cache = new TraceCache(options);
@@ -85,9 +94,13 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(wrapper.dict);
   int result = 0;
   if (wrapper.cache == nullptr) return result;
+  Py_VISIT(wrapper.cache->options().graphs.backend.get());
   wrapper.cache->for_each_trace([&](const CompiledTrace& trace) {
     for (const PyRef& constant : trace.recording.owned) {
       if (result == 0) result = visit(constant.get(), arg);
+    }
+    for (const BackendStep& step : trace.program.backend_steps) {
+      if (result == 0) result = visit(step.runner.get(), arg);
     }
   });
   return result;
@@ -120,9 +133,17 @@ PyObject* bind(PyObject* self, PyObject* instance, PyObject* /*type*/) {
 PyObject* get_options(PyObject* self, void* /*closure*/) {
   const CompileOptions& options = as_wrapper(self).cache->options();
   const auto flag = [](bool value) { return value ? Py_True : Py_False; };
-  return Py_BuildValue("{sO sO sO sO}", "fuse", flag(options.graphs.fuse), "reduce_overhead",
-                       flag(options.graphs.reduce_overhead), "fullgraph", flag(options.fullgraph),
-                       "dynamic", options.dynamic ? flag(*options.dynamic) : Py_None);
+  return guarded([&] {
+    const LoweringOptions& graphs = options.graphs;
+    const PyRef names = tracer::list_of(graphs.splitting_ops, [](const std::string& name) {
+      return tracer::build_value("s", name.c_str());
+    });
+    return tracer::build_value("{sO sO sO sO sN sO}", "fuse", flag(graphs.fuse), "reduce_overhead",
+                               flag(graphs.reduce_overhead), "fullgraph", flag(options.fullgraph),
+                               "dynamic", options.dynamic ? flag(*options.dynamic) : Py_None,
+                               "splitting_ops", PyList_AsTuple(names.get()), "backend",
+                               graphs.backend ? graphs.backend.get() : Py_None);
+  });
 }
 
 template <class Pointer>

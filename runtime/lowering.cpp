@@ -55,13 +55,13 @@ GlueStep call_step(bool (*function)(const Step*, Registers), const Step& step) {
 
 class Lowering {
  public:
-  Lowering(const tracer::Recording& recording, const CompiledGraph::Options& options,
-           Program& program)
+  Lowering(const tracer::Recording& recording, const LoweringOptions& options, Program& program)
       : recording_(recording),
         trace_(recording.trace),
         options_(options),
         program_(program),
-        schedule_(partition::schedule(trace_)),
+        schedule_(partition::schedule(trace_, options.backend ? partition::Effects::kAtCheckpoints
+                                                              : partition::Effects::kAtEnd)),
         plan_(plan_registers(trace_, schedule_)) {}
 
   void run() {
@@ -277,6 +277,24 @@ class Lowering {
   }
 
   void lower_part(const partition::GraphPart& part, bool must_keep_gil) {
+    const ValueId marker = schedule_.exits[part.exit].marker;
+    std::optional<BackendStep> custom;
+    if (options_.backend) {
+      custom = compile_with_backend(options_.backend.get(), recording_, part, marker,
+                                    plan_.first_symbol);
+    }
+    add(custom ? backend_step(part, std::move(*custom)) : graph_step(part, must_keep_gil),
+        {Stop::kGraph, marker, part.exit});
+    program_.operator_count += std::ssize(part.graph.nodes);
+  }
+
+  GlueStep backend_step(const partition::GraphPart& part, BackendStep step) {
+    for (const ValueId id : part.inputs) step.inputs.push_back(slot(id));
+    for (const ValueId id : part.outputs) step.outputs.push_back(plan_.registers[id]);
+    return call_step(run_backend, program_.backend_steps.emplace_back(std::move(step)));
+  }
+
+  GlueStep graph_step(const partition::GraphPart& part, bool must_keep_gil) {
     GraphStep& step = program_.graph_steps.emplace_back();
     step.graph = compile_with_autodiff(part.graph, options_);
     step.first_symbol = plan_.first_symbol;
@@ -288,8 +306,7 @@ class Lowering {
       }
     }
     for (const ValueId id : part.outputs) step.outputs.push_back(plan_.registers[id]);
-    add(call_step(run_graph, step), {Stop::kGraph, schedule_.exits[part.exit].marker, part.exit});
-    program_.operator_count += std::ssize(part.graph.nodes);
+    return call_step(run_graph, step);
   }
 
   void lower_terminator(ValueId id, partition::ExitId exit) {
@@ -329,7 +346,7 @@ class Lowering {
 
   const tracer::Recording& recording_;
   const ir::Trace& trace_;
-  CompiledGraph::Options options_;
+  const LoweringOptions& options_;
   Program& program_;
   partition::TraceSchedule schedule_;
   RegisterPlan plan_;
@@ -338,8 +355,7 @@ class Lowering {
 
 }  // namespace
 
-void lower(const tracer::Recording& recording, const CompiledGraph::Options& options,
-           Program& program) {
+void lower(const tracer::Recording& recording, const LoweringOptions& options, Program& program) {
   Lowering(recording, options, program).run();
 }
 

@@ -4,12 +4,14 @@
 #include <deque>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "codegen/glue.h"
 #include "guards/sizes.h"
 #include "guards/tensor_check.h"
 #include "partition/segments.h"
+#include "runtime/backend_step.h"
 #include "runtime/host_steps.h"
 #include "tracer/recording.h"
 
@@ -62,15 +64,20 @@ struct Program {
   std::deque<guards::SizeCheck> size_checks;
   std::deque<ResidualStep> residual_steps;
   std::deque<GraphStep> graph_steps;
+  std::deque<BackendStep> backend_steps;
   std::deque<std::vector<int32_t>> release_lists;
   std::deque<Py_ssize_t> lookup_hints;
 
   [[nodiscard]] size_t index_of(const StopSite& stop) const { return &stop - stop_sites.data(); }
 };
 
-// The program refers into the recording, which must outlive it.
-void lower(const tracer::Recording& recording, const CompiledGraph::Options& options,
-           Program& program);
+struct LoweringOptions : CompiledGraph::Options {
+  std::vector<std::string> splitting_ops;  // "aten::add", or with its overload: "aten::add.Tensor"
+  PyRef backend;                           // a custom one, which then does its own splitting
+};
+
+// The program refers into the recording, which must outlive it. May throw BackendFailure.
+void lower(const tracer::Recording& recording, const LoweringOptions& options, Program& program);
 
 // The slots of a snapshot in its own order, with cpython::empty_slot for the empty ones. This is
 // what one trace hands the next.

@@ -95,6 +95,8 @@ PyRef report(const CompiledTrace& trace) {
   List graphs;
   for (const GraphStep& step : trace.program.graph_steps)
     graphs.add("s", step.graph->describe().c_str());
+  for (const BackendStep& step : trace.program.backend_steps)
+    graphs.add("s", describe(step).c_str());
   const std::string name = "trace " + std::to_string(trace.number);
   return PyRef::check(Py_BuildValue(
       "{ss ss sL sO sO sO sO sO ss}", "name", name.c_str(), "origin", trace.origin.c_str(),

@@ -301,7 +301,8 @@ tracer::RecordingOptions TraceCache::recording_options(TraceTable& table, Entry&
           options_.graphs.fuse,
           entry.recordings,
           test_mode.splits_everywhere,
-          test_mode.jump_after};
+          test_mode.jump_after,
+          options_.graphs.backend.get()};
 }
 
 void TraceCache::compile(CompiledTrace& trace) {
@@ -309,6 +310,7 @@ void TraceCache::compile(CompiledTrace& trace) {
   ir::remove_dead_code(code);
   ir::verify(code);
   lower(trace.recording, options_.graphs, trace.program);
+  trace.recording.backend_notes.clear();
   trace.targets.resize(trace.program.exits.size());
   trace.stops.resize(trace.program.stop_sites.size());
   counters.graphs += trace.program.graph_count;
@@ -333,6 +335,7 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
     entry.misses_before_next_recording =
         1 << std::min(entry.aborted_recordings - tracer::kCrowdedEntry, kMostDoublings);
   }
+  PyRef backend_error;
   if (recorded.is_complete && !is_refused) {
     trace->recording = std::move(recorded.recording);
     try {
@@ -345,6 +348,8 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
       if (jump != trace->program.stop_sites.end())
         return {trace,
                 {&*jump, ir::Resume::kRestart, {}, LiveSlots(std::exchange(recorded.rest, {}))}};
+    } catch (BackendFailure& failure) {
+      backend_error = std::move(failure.error);
     } catch (const std::exception& fault) {
       PyErr_Clear();
       recorded.fault = fault.what();
@@ -359,6 +364,8 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
 
   // The call is finished first in any case, so that its `with` and `finally` blocks run.
   PyRef result = cpython::resume(std::move(recorded.rest));
+  if (result && backend_error)
+    return {std::move(trace), {nullptr, ir::Resume::kThrow, std::move(backend_error)}};
   if (result && !recorded.fault.empty() &&
       !report_fault(recorded.fault, options_.fullgraph || test_mode.is_strict))
     result = {};

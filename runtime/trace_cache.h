@@ -14,7 +14,7 @@
 namespace framejit::runtime {
 
 struct CompileOptions {
-  CompiledGraph::Options graphs;
+  LoweringOptions graphs;
   bool fullgraph = false;
   std::optional<bool> dynamic;
 };

@@ -72,9 +72,9 @@ class CallReader {
     const auto is_one_tensor = [](const c10::Argument& result) {
       return result.type()->kind() == c10::TypeKind::TensorType && result.alias_info() == nullptr;
     };
-    if (!is_aten_ && !std::ranges::all_of(schema_.returns(), is_one_tensor)) {
-      observed_.obstacle = "what it returns may differ in structure between calls";
-    }
+    observed_.is_custom = !is_aten_;
+    observed_.has_open_structure =
+        !is_aten_ && !std::ranges::all_of(schema_.returns(), is_one_tensor);
     for (const c10::IValue& result : results) read_result(result, is_typed);
     for (const uint32_t written : call().writes) compare_after_write(written);
     classify();
@@ -217,7 +217,8 @@ class CallReader {
       if (is_same) break;
     }
     const bool is_operand = result.alias && result.alias->is_same_tensor;
-    if (is_operand && !is_aten_) observed_.obstacle = "it returns its argument";
+    if (is_operand && !is_aten_ && !observed_.has_open_structure)
+      observed_.obstacle = "it returns its argument";
     // Such an offset is counted from the storage, not from the operand.
     const bool has_own_offset =
         argument("storage_offset") != nullptr && !argument("storage_offset")->isNone();

@@ -32,6 +32,8 @@ struct ObservedCall {
   PyRef number;                   // the result, if it is one
   PyRef literal;  // a private copy of data that the binding made outside any operator
   bool returns_list = false;
+  bool is_custom = false;           // not ATen's
+  bool has_open_structure = false;  // its schema does not say that it gives so many new tensors
   bool has_sizes_from_data = false;
   bool may_return_operand = false;  // at other sizes
   bool may_run_python = false;

@@ -8,6 +8,7 @@
 #include "guards/objects.h"
 #include "guards/tensors.h"
 #include "ir/layout.h"
+#include "tracer/backend_capture.h"
 #include "tracer/symbolic_calls.h"
 
 namespace framejit::tracer {
@@ -16,6 +17,7 @@ namespace {
 using ir::Op;
 
 constexpr double kLargestExactInteger = 0x1p53;
+constexpr const char* kOpenStructure = "what it returns may differ in structure between calls";
 
 bool has_untyped_result(const ObservedCall& observed) {
   return std::ranges::any_of(observed.call.results, [](const ir::Result& r) { return !r.type; });
@@ -38,6 +40,8 @@ std::string OperatorCapture::find_obstacle(PyObject* result) const {
   std::unordered_set<TensorId> made;
   for (const ObservedCall& observed : calls_) {
     if (!observed.obstacle.empty()) return observed.obstacle;
+    if (observed.has_open_structure && !(has_backend(t_) && calls_.size() == 1))
+      return kOpenStructure;
     if (has_untyped_result(observed) && &observed != &calls_.back()) return "it reads tensor data";
     for (const TensorId operand : observed.operands) {
       if (!tensors_.contains(operand) && !made.contains(operand) && !observed.literal) {
@@ -76,6 +80,19 @@ bool OperatorCapture::is_accounted_for(PyObject* result) const {
   return tensors_.contains(id);
 }
 
+std::string OperatorCapture::infer_for_backend(PyObject* result, std::string obstacle) {
+  if (!has_backend(t_) || calls_.size() != 1) return obstacle;
+  ObservedCall& observed = calls_[0];
+  const bool lacks_types = obstacle.empty() ? observed.is_custom || has_untyped_result(observed)
+                                            : obstacle.starts_with("no rule");
+  if (!lacks_types) return obstacle;
+  if (!infer_with_fake_kernel(t_, observed, numbers_, result))
+    return observed.has_open_structure ? kOpenStructure : obstacle;
+  // As under torch.compile, its schema is taken to say all that it changes.
+  observed.may_run_python = observed.may_run_python && guards::has_saved_tensor_hooks();
+  return {};
+}
+
 bool OperatorCapture::writes_outside_part(const ObservedCall& observed) const {
   if (observed.call.writes.empty()) return false;
   // What is written may be a view that this same call has made of any of its arguments.
@@ -86,6 +103,31 @@ bool OperatorCapture::writes_outside_part(const ObservedCall& observed) const {
     const auto known = tensors_.find(observed.operands[position]);
     return known != tensors_.end() ? is_outside(*known) : std::ranges::any_of(tensors_, is_outside);
   });
+}
+
+bool OperatorCapture::is_irreversible() const {
+  return any_call([&](const ObservedCall& observed) {
+    return observed.call.is_random || writes_outside_part(observed);
+  });
+}
+
+void OperatorCapture::start_part(bool is_protected) {
+  const ir::ValueId start =
+      t_.values.emit(Op::kCheckpoint, t_.values.add_snapshot(t_.frames.before_instruction()), {});
+  t_.part = {t_.values.segment(), t_.values.visible_effects(), is_protected, start};
+}
+
+// A backend wants one graph, so an error that nothing catches may be raised at the graph's start.
+// The stores before a checkpoint are done there, where a custom operator could read them.
+void OperatorCapture::choose_part_for_backend() {
+  const GraphPart& part = t_.part;
+  const bool reads_stores =
+      any_call(&ObservedCall::is_custom) && part.effects_at_start != t_.values.visible_effects();
+  if (!t_.values.segment_has_operators() || !is_for_backend_ || reads_stores ||
+      ((part.is_committed || is_irreversible()) &&
+       (part.is_protected_at_start || could_be_caught(t_)) && needs_checkpoint())) {
+    start_part(could_be_caught(t_));
+  }
 }
 
 // Once a part has done what cannot be done again, a failure cannot go back to its snapshot.
@@ -150,26 +192,29 @@ Value OperatorCapture::commit(PyObject* result) {
     part = {t_.values.segment(), 0, t_.values.is_segment_protected()};
   };
   follow_segment();
-  const auto is_irreversible = [&](const ObservedCall& observed) {
-    return observed.call.is_random || writes_outside_part(observed);
-  };
   const bool is_barrier = any_call([&](const ObservedCall& observed) {
     return observed.may_run_python ||
            (observed.changes_requires_grad && writes_outside_part(observed));
   });
-  if (is_barrier) {
+  if (has_backend(t_)) {
+    // What reads data, such as `item` and `nonzero`, is left to torch.
+    is_for_backend_ = !any_call([](const ObservedCall& observed) {
+      return !observed.is_custom && has_untyped_result(observed);
+    });
+    if (is_barrier && guards::has_saved_tensor_hooks()) t_.values.flush();
+    choose_part_for_backend();
+  } else if (is_barrier) {
     t_.values.flush();
     follow_segment();
-  } else if ((part.is_committed || any_call(is_irreversible)) && needs_checkpoint()) {
-    t_.values.emit(Op::kCheckpoint, t_.values.add_snapshot(t_.frames.before_instruction()), {});
-    part = {t_.values.segment(), t_.values.visible_effects(), t_.frames.is_protected()};
+  } else if ((part.is_committed || is_irreversible()) && needs_checkpoint()) {
+    start_part(t_.frames.is_protected());
   }
   follow_segment();
-  part.is_committed = part.is_committed || any_call(is_irreversible);
+  part.is_committed = part.is_committed || is_irreversible();
   ends_segment_ = is_barrier || any_call(has_untyped_result);
 
   t_.values.note_action();
-  for (ObservedCall& observed : calls_) emit(observed);
+  for (ObservedCall& observed : calls_) emit(observed, result);
   const Value value = define_result(result);
   if (ends_segment_) {
     if (is_barrier || any_call(&ObservedCall::may_return_operand)) {
@@ -181,7 +226,7 @@ Value OperatorCapture::commit(PyObject* result) {
   return value;
 }
 
-void OperatorCapture::emit(ObservedCall& observed) {
+void OperatorCapture::emit(ObservedCall& observed, PyObject* call_result) {
   ++t_.values.recording().recorded_ops;
   if (only_returns_its_operand(observed)) return;
   if (observed.literal) tensors_[observed.operands[0]] = t_.values.constant(observed.literal);
@@ -197,6 +242,8 @@ void OperatorCapture::emit(ObservedCall& observed) {
   std::vector<ir::Operation>& operations = t_.values.recording().trace.operations;
   operations.push_back(std::move(operation));
   const Value made{t_.values.emit(Op::kOperator, std::ssize(operations) - 1, operands)};
+  if (is_for_backend_)
+    note_operator(t_, made.id, operands, has_untyped_result(observed) ? call_result : nullptr);
 
   for (size_t index = 0; index < observed.results.size(); ++index) {
     const ir::Result& result = observed.call.results[index];

@@ -50,6 +50,8 @@ struct Recording {
   std::unordered_map<ir::ValueId, Source> speculations;  // guards that a run-time value could spare
   std::map<ir::ValueId, ResidualNote> residual_notes;
   std::unordered_map<ir::ValueId, Variation> variations;
+  // By operator. They hold the user's tensors, and so are dropped once the trace is compiled.
+  std::unordered_map<ir::ValueId, PyRef> backend_notes;
   guards::Names names;
   std::map<int64_t, guards::ClassGuard> class_guards;  // of mutable classes, by version tag
   std::optional<Fallback> fallback;                    // why the trace ends in a hand-over
@@ -68,6 +70,7 @@ struct RecordingOptions {
   int earlier_recordings = 0;     // at the same entry
   bool split_everywhere = false;  // for tests: a segment and a guard before each instruction
   int64_t jump_after = 0;         // for tests: the number of instructions in a trace
+  PyObject* backend = nullptr;    // a custom one
 };
 
 // An entry with this many traces has more than a few configurations to serve.

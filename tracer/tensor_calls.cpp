@@ -149,8 +149,10 @@ Outcome run_and_capture(Tracer& t, Kind kind, Value callee, const Arguments& arg
     residual.reason = capture.find_obstacle(result.get());
     if (observer->count() == 0 && kind != Kind::kTensorIdentity)
       residual.reason = "it reaches no operator";
-    if (residual.reason.empty())
-      residual.reason = generalize(t, callee, arguments, scanned, capture, observer->calls());
+    if (residual.reason.empty()) {
+      residual.reason = capture.infer_for_backend(
+          result.get(), generalize(t, callee, arguments, scanned, capture, observer->calls()));
+    }
     if (residual.reason.empty()) return capture.commit(result.get());
   }
   t.values.recording().missed_ops += observer->count();
@@ -204,8 +206,11 @@ Outcome model_item(Tracer& t, Value callee, const Arguments& a) {
 Outcome model_apply_function(Tracer& t, Value /*callee*/, const Arguments& a) {
   t.values.guard_thread_state();
   if (!guards::operators_are_plain()) throw Decline{"a torch mode or transform is active"};
+  const RecordingOptions& options = t.values.options();
+  const Value compiler = options.backend != nullptr ? t.values.constant(options.backend)
+                                                    : t.values.boolean(options.fuse);
   return run_residual(t, {t.values.known("standins.apply_with_compiled_forward"),
-                          a.after({t.values.boolean(t.values.options().fuse)}), Reach::kAnything,
+                          a.after({compiler}), Reach::kAnything,
                           "it is a custom autograd Function, whose forward has traces of its own"});
 }
 
@@ -256,6 +261,7 @@ Outcome model_set_grad_enabled(Tracer& t, Value callee, const Arguments& a) {
   t.values.guard_thread_state();
   if (!guards::operators_are_plain()) throw Decline{"a mode may intercept it"};
   t.values.write(callee, a);
+  if (t.values.options().backend != nullptr) ++t.part.effects_at_start;  // Its graph does it too.
   return t.values.none();
 }
 

@@ -30,6 +30,7 @@ struct GraphPart {
   uint32_t segment = 0;
   int64_t effects_at_start = 0;
   bool is_protected_at_start = false;
+  ir::ValueId start = 0;
   bool is_committed = false;                   // it has done what cannot be done again
   std::unordered_set<ir::ValueId> own_memory;  // tensors whose storage it allocated
 };

@@ -9,6 +9,8 @@ class Options(TypedDict):
     fullgraph: bool
     dynamic: bool | None
     reduce_overhead: bool
+    splitting_ops: tuple[str, ...]
+    backend: Any  # None, or a framejit._backend.backend.Backend
 
 @type_check_only
 class TraceDescription(TypedDict):
@@ -44,6 +46,8 @@ class Compiled:
         fullgraph: bool,
         dynamic: bool | None,
         reduce_overhead: bool,
+        splitting_ops: tuple[str, ...],
+        backend: object,
     ) -> Compiled: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type | None = None, /) -> Callable[..., Any]: ...

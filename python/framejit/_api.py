@@ -10,8 +10,8 @@ from torch import nn
 import framejit._C as _C
 from framejit._callables import Wrap, wrap_compiled, wrap_disabled
 from framejit._module import ModuleWrapper, call_of
+from framejit._options import split_options
 
-_BACKENDS = (None, "eager")
 # torch.compile's names.
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 _CUDA_GRAPH_MODES = ("reduce-overhead", "max-autotune")
@@ -21,7 +21,7 @@ _CUDA_GRAPH_MODES = ("reduce-overhead", "max-autotune")
 def compile[F: Callable[..., Any]](
     model: F,
     *,
-    backend: str | None = None,
+    backend: str | Callable[..., Any] | None = None,
     fullgraph: bool = False,
     dynamic: bool | None = None,
     mode: str | None = None,
@@ -32,7 +32,7 @@ def compile[F: Callable[..., Any]](
 def compile[F: Callable[..., Any]](
     model: None = None,
     *,
-    backend: str | None = None,
+    backend: str | Callable[..., Any] | None = None,
     fullgraph: bool = False,
     dynamic: bool | None = None,
     mode: str | None = None,
@@ -42,7 +42,7 @@ def compile[F: Callable[..., Any]](
 def compile(
     model: Callable[..., Any] | None = None,
     *,
-    backend: str | None = None,
+    backend: str | Callable[..., Any] | None = None,
     fullgraph: bool = False,
     dynamic: bool | None = None,
     mode: str | None = None,
@@ -55,22 +55,30 @@ def compile(
 
     Args:
         backend: None generates fused kernels. "eager" replays each operator unfused.
+            Anything else is a backend for torch.compile, or the name of one.
         fullgraph: raise `TraceError` if the recorder has to hand a frame to CPython.
         dynamic: whether sizes and numbers are run-time values; None decides by what varies.
         mode: one of torch.compile's mode names.
-        options: there are none, so it must be empty.
+        options: "splitting_ops" lists operators at which graphs are cut. Any others are for a
+            custom backend.
         disable: return `model` itself, as FRAMEJIT_DISABLE=1 does.
     """
-    if backend not in _BACKENDS:
-        raise NotImplementedError(
-            f"backend {backend!r} is not supported yet; valid values: {_listed(_BACKENDS)}"
-        )
-    _check_choice("mode", mode, _MODES)
     _check_choice("fullgraph", fullgraph, (False, True))
     _check_choice("dynamic", dynamic, (None, False, True))
     _check_choice("disable", disable, (False, True))
-    if options not in (None, {}):
-        raise ValueError(f"unknown options {options!r}; valid values: None, {{}}")
+    splitting_ops, other_options = split_options(options)
+    custom = None
+    if backend is None or backend == "eager":
+        _check_choice("mode", mode, _MODES)
+        if other_options:
+            unknown = _listed(tuple(other_options))
+            raise ValueError(f"unknown options {unknown}; valid values: 'splitting_ops'")
+    elif isinstance(backend, str) or callable(backend):
+        from framejit._backend.backend import Backend  # It imports torch._dynamo, which is slow.
+
+        custom = Backend(backend, mode, other_options, dynamic, splitting_ops)
+    else:
+        raise TypeError(f"backend must be a name or a callable, not {type(backend).__name__}")
 
     wrap = functools.partial(
         wrap_compiled,
@@ -78,6 +86,8 @@ def compile(
         fullgraph=fullgraph,
         dynamic=dynamic,
         reduce_overhead=mode in _CUDA_GRAPH_MODES,
+        splitting_ops=splitting_ops,
+        backend=custom,
     )
 
     def decorate(target: Callable[..., Any]) -> Callable[..., Any]:

@@ -20,10 +20,18 @@ def wrap_compiled(
     fullgraph: bool,
     dynamic: bool | None,
     reduce_overhead: bool = False,
+    splitting_ops: tuple[str, ...] = (),
+    backend: object = None,
 ) -> Wrapper:
     return _named(
         _C.Compiled(
-            target, fuse=fuse, fullgraph=fullgraph, dynamic=dynamic, reduce_overhead=reduce_overhead
+            target,
+            fuse=fuse,
+            fullgraph=fullgraph,
+            dynamic=dynamic,
+            reduce_overhead=reduce_overhead,
+            splitting_ops=splitting_ops,
+            backend=backend,
         )
     )
 

@@ -44,6 +44,8 @@ def _report_lines(compiled: _C.Compiled) -> Iterator[str]:
         _counted(sum(count for _, _, count in fallbacks), "fallback"),
     )
     yield f"{getattr(target, '__qualname__', type(target).__qualname__)}: {', '.join(totals)}"
+    if (backend := compiled._framejit_options["backend"]) is not None:
+        yield f"Backend: {backend.__name__}"
     if not traces and not fallbacks:
         yield "Nothing is recorded until it is called."
     for trace in traces:

@@ -68,7 +68,7 @@ def test_decorator_without_arguments():
 def test_decorator_with_arguments():
     fast = framejit.compile(fullgraph=True, dynamic=False, mode="reduce-overhead")(affine)
     options = {"fuse": True, "fullgraph": True, "dynamic": False, "reduce_overhead": True}
-    assert fast._framejit_options == options
+    assert options.items() <= fast._framejit_options.items()
     assert_replays(fast, affine)
 
 
@@ -144,15 +144,27 @@ def test_every_mode_of_torch_compile_is_accepted():
         ({"dynamic": "yes"}, ValueError, "dynamic.*None, False, True"),
         ({"fullgraph": 1}, ValueError, "fullgraph.*False, True"),
         ({"disable": None}, ValueError, "disable.*False, True"),
-        ({"options": {"unroll": 2}}, ValueError, "unroll.*valid values"),
-        ({"backend": "inductor"}, NotImplementedError, "'inductor'.*None, 'eager'"),
-        ({"backend": affine}, NotImplementedError, "not supported yet"),
+        ({"options": {"unroll": 2}}, ValueError, "unroll.*valid values: 'splitting_ops'"),
+        ({"options": ["splitting_ops"]}, TypeError, "must be a dict, not list"),
+        ({"options": {"splitting_ops": "aten::add"}}, TypeError, "must be a list"),
+        ({"options": {"splitting_ops": ["add"]}}, ValueError, "'add'.*'aten::add'"),
+        ({"options": {"splitting_ops": [torch.add]}}, TypeError, "torch.ops.aten.add"),
+        ({"backend": "indictor"}, ValueError, "'indictor'.*'inductor'"),
+        ({"backend": 3}, TypeError, "a name or a callable, not int"),
         ({"model": 3}, TypeError, "needs a callable, not int"),
     ],
 )
 def test_wrong_argument_is_explained(arguments, error, message):
     with pytest.raises(error, match=message):
         framejit.compile(**arguments)
+
+
+def test_splitting_ops_are_names_or_operators():
+    aten = torch.ops.aten
+    operators = ["aten::sin", "aten::add.Tensor", aten.mul, aten.div.Tensor, aten.cos.default]
+    fast = framejit.compile(affine, options={"splitting_ops": operators})
+    names = ("aten::sin", "aten::add.Tensor", "aten::mul", "aten::div.Tensor", "aten::cos.default")
+    assert copy.deepcopy(fast)._framejit_options["splitting_ops"] == names
 
 
 def test_compiling_can_be_turned_off(monkeypatch):

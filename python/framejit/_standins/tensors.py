@@ -36,15 +36,22 @@ class _Twin(type):
         return getattr(cls.original, name)
 
 
-def apply_with_compiled_forward(fuse: bool, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def apply_with_compiled_forward(compiler: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`compiler` is a custom backend, or else whether to fuse."""
     if kwargs or getattr(function.forward, "__defaults__", None):
         return _apply(function, *args, **kwargs)  # which reads them from a real function
     # Kept on the class that torch made for the Function's nodes, so that they die together.
-    name = f"_framejit_twin_{fuse}"
-    twin = vars(function._backward_cls).get(name)
+    name = f"_framejit_twin_{compiler is True}"
+    backend = None if isinstance(compiler, bool) else compiler
+    twin = backend.twins.get(function) if backend else vars(function._backward_cls).get(name)
     if twin is None or twin.original is not function or twin.eager_forward != function.forward:
-        forward = wrap_compiled(function.forward, fuse=fuse, fullgraph=False, dynamic=None)
+        forward = wrap_compiled(
+            function.forward, fuse=compiler is True, fullgraph=False, dynamic=None, backend=backend
+        )
         members = {"original": function, "eager_forward": function.forward, "forward": forward}
         twin = _Twin(function.__name__, (torch._C._FunctionBase,), members)
-        setattr(function._backward_cls, name, twin)
+        if backend:  # which the class must not keep alive
+            backend.twins[function] = twin
+        else:
+            setattr(function._backward_cls, name, twin)
     return twin.apply(*args, **kwargs)

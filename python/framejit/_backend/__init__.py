@@ -1,0 +1,1 @@
+"""Hands a trace's graphs to a torch.compile backend. Imported only once one is asked for."""

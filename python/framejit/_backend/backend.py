@@ -1,0 +1,146 @@
+"""Calls a backend as torch.compile does."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx, nn
+from torch._dynamo.exc import BackendCompilerFailed, InvalidBackend, RestartAnalysis
+from torch._guards import TracingContext, tracing
+from torch._ops import OpOverload
+
+from framejit._backend.examples import make_tensor, type_of
+from framejit._backend.fakes import Fakes
+from framejit.partition import split_graph
+
+type Compiled = Callable[..., Sequence[Any]]
+
+
+class Backend:
+    """A backend with the arguments of `compile` that concern it."""
+
+    def __init__(
+        self,
+        backend: str | Callable[..., Any],
+        mode: str | None,
+        options: Mapping[str, Any],
+        dynamic: bool | None,
+        splitting_ops: tuple[str, ...],
+    ) -> None:
+        self._arguments = (backend, mode, dict(options), dynamic, splitting_ops)
+        self._splitting_ops = splitting_ops
+        self._compiler: Any
+        try:
+            if backend == "inductor":
+                self._compiler = torch._TorchCompileInductorWrapper(mode, dict(options), dynamic)
+            else:
+                self._compiler = torch._TorchCompileWrapper(backend, mode, dict(options), dynamic)
+        except InvalidBackend as error:
+            names = ", ".join(map(repr, torch.compiler.list_backends(exclude_tags=())))
+            raise ValueError(
+                f"invalid backend {backend!r}; valid values: None, a callable, {names}"
+            ) from error
+        self.__name__: str = self._compiler.compiler_name
+        self.twins: dict[type, type] = {}  # of autograd Functions, whose `forward` it compiles
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Backend, self._arguments
+
+    def compile(
+        self, gm: fx.GraphModule, examples: Sequence[Any], fakes: Fakes, skipped: Iterable[str]
+    ) -> Compiled:
+        """Operators that are `skipped` are left to torch, as the splitting operators are."""
+        if not (names := [*self._splitting_ops, *skipped]):
+            return self._call(gm, examples, fakes)
+        known = {node.name: each for node, each in zip(_placeholders(gm), examples, strict=True)}
+        whole, pieces = split_graph(gm, names)
+        for piece in pieces:
+            if not piece.is_splitting_graph:
+                is_single = _return_tuple(piece.graph)
+                shown = [_example(node, known) for node in _placeholders(piece.graph)]
+                compiled = self._call(piece.graph, shown, fakes)
+                setattr(whole, piece.submod_name, _Piece(compiled, is_single=is_single))
+        return whole
+
+    def _call(self, gm: fx.GraphModule, examples: Sequence[Any], fakes: Fakes) -> Compiled:
+        # So the backend gets our fake tensors, symbols and all, when it converts the examples.
+        for node, example in zip(_placeholders(gm), examples, strict=True):
+            if isinstance(example, torch.Tensor):
+                converter = fakes.mode.fake_tensor_converter
+                converter.set_tensor_memo(example, node.meta["example_value"])
+        gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+        random_state = random.getstate()
+        try:
+            with (
+                torch.random.fork_rng(gpus),
+                torch.set_grad_enabled(torch.is_grad_enabled()),
+                tracing(TracingContext(fakes.mode)),
+            ):
+                compiled: Compiled = self._compiler(gm, [*examples])
+            if not callable(compiled):
+                raise TypeError(f"a backend must return a callable, not {type(compiled).__name__}")
+        except RestartAnalysis:
+            raise
+        except Exception as error:
+            raise BackendCompilerFailed(self, error, None) from error
+        finally:
+            random.setstate(random_state)
+        return compiled
+
+
+class _Piece(nn.Module):
+    def __init__(self, compiled: Compiled, *, is_single: bool) -> None:
+        super().__init__()
+        self._compiled = compiled
+        self._is_single = is_single
+        self._grad_enabled = torch.is_grad_enabled()
+
+    def forward(self, *args: Any) -> Any:
+        # It was compiled for this mode, and repeats the switches of the pieces before it.
+        torch._C._set_grad_enabled(self._grad_enabled)
+        outputs = self._compiled(*args)
+        return outputs[0] if self._is_single else outputs
+
+
+def _placeholders(gm: fx.GraphModule) -> list[fx.Node]:
+    return [node for node in gm.graph.nodes if node.op == "placeholder"]
+
+
+def _return_tuple(gm: fx.GraphModule) -> bool:
+    """Gives whether it returned one bare value."""
+    output = gm.graph.output_node()
+    is_single = isinstance(output.args[0], fx.Node)
+    if is_single:
+        output.args = (output.args,)
+        gm.recompile()
+    output.meta["example_value"] = tuple(n.meta["example_value"] for n in output.all_input_nodes)
+    output.stack_trace = output.prev.stack_trace
+    return is_single
+
+
+def _example(node: fx.Node, known: Mapping[str, Any]) -> Any:
+    fake = node.meta["example_value"]
+    if node.name in known or not isinstance(fake, torch.Tensor):
+        return known.get(node.name, fake)
+    return make_tensor(type_of(fake), is_leaf=fake.is_leaf)
+
+
+def find_untraceable(gm: fx.GraphModule, fakes: Fakes, error: BaseException) -> set[str]:
+    """The operators that fake tensors cannot run, if `error` is what one of them raises."""
+    messages = {}
+    for node in gm.graph.nodes:
+        if isinstance(node.target, OpOverload):
+            args, kwargs = fx.map_arg((node.args, node.kwargs), lambda n: n.meta["example_value"])
+            try:
+                with fakes.mode, torch.no_grad():
+                    node.target(*args, **kwargs)
+            except Exception as refusal:  # Torch has several ways to say so.
+                messages[node.target.name()] = (type(refusal), str(refusal).partition("\n")[0])
+    is_cause = any(
+        isinstance(error, kind) and (kind is not RuntimeError or message in str(error))
+        for kind, message in messages.values()
+    )
+    return set(messages) if is_cause else set()

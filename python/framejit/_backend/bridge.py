@@ -79,8 +79,6 @@ def compile_graph(
     except BackendCompilerFailed:
         raise
     except Exception as fault:
-        if os.environ.get("BE_DEBUG"):
-            raise
         return f"{type(fault).__name__}: {fault}"
 
 

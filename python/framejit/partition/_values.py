@@ -35,15 +35,23 @@ def is_shape_query(node: Node) -> bool:
 
 def is_shape(node: Node) -> bool:
     """Also `x.shape[:-1] + (heads, width)`, and the like."""
-    if node.target is operator.getitem and isinstance(node.args[1], slice):
-        parts = node.args[:1]
-    elif node.target is operator.add and any(isinstance(each, tuple) for each in node.args):
-        parts = node.args
-    elif node.target is operator.add:  # Looks no further along a chain of sums, which may be long.
-        parts = tuple(p for p in node.args if isinstance(p, Node) and p.target is not operator.add)
-    else:
+    while node.target is operator.getitem and isinstance(node.args[1], slice):
+        if not isinstance(node.args[0], Node):
+            return False
+        node = node.args[0]
+    if node.target is not operator.add:
         return is_shape_query(node)
-    return any(isinstance(part, Node) and is_shape(part) for part in parts)
+    # Only a literal tuple is reason to look further along a chain of sums, which may be long.
+    has_tuple = any(isinstance(each, tuple) for each in node.args)
+    return any(
+        is_shape(part) if has_tuple else _is_slice_of_shape(part) for part in node.all_input_nodes
+    )
+
+
+def _is_slice_of_shape(node: Node) -> bool:
+    if node.target is operator.getitem and isinstance(node.args[1], slice):
+        return isinstance(node.args[0], Node) and is_shape_query(node.args[0])
+    return is_shape_query(node)
 
 
 def known_shape(node: Node) -> tuple[int | torch.SymInt, ...] | None:

@@ -1,0 +1,3 @@
+add_executable(splitting_tests graph_pieces_test.cpp splitters_test.cpp)
+target_link_libraries(splitting_tests PRIVATE framejit_splitting GTest::gtest_main)
+gtest_discover_tests(splitting_tests)

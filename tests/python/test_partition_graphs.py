@@ -102,6 +102,24 @@ def test_an_allocation_does_not_pass_a_change_of_its_shape():
     assert_close(whole(x), fn(x))
 
 
+def test_an_allocation_of_a_dynamic_shape_is_merged():
+    def fn(x):
+        base = x * 3
+        first = base.sigmoid()
+        second = torch.empty(base.shape)
+        torch.ops.acceptance.attend(first, base, second)
+        third = x.new_empty(x.size())
+        torch.ops.acceptance.attend(second, base, third)
+        return third + 1
+
+    x = torch.rand(4, 3)
+    torch._dynamo.mark_dynamic(x, 0)
+    whole, pieces = split_graph(from_dynamo(fn, x)[0], ["aten::sigmoid", "acceptance::attend"])
+    assert kinds(pieces) == "cSSSc" and allocations(pieces[0]) == 2
+    x = torch.rand(6, 3)
+    assert_close(whole(6, x), (fn(x),))
+
+
 def test_tuples_that_are_used_whole_cross_as_items():
     def fn(x):
         parts, best, shape = x.split(2), x.max(0), x.shape

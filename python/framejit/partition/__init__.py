@@ -45,7 +45,9 @@ def split_graph(
     _check_module(gm)
     names = _checked_names(splitting_ops)
     graph = Dependencies(gm)
-    piece_of = graph.assign_pieces({n for n in graph.operators if is_named(n, names)}, "marks")
+    splitting = {node for node in graph.operators if is_named(node, names)}
+    graph.read_shapes_early(splitting)
+    piece_of = graph.assign_pieces(splitting, "marks")
     labels = {piece: f"submod_{piece}" for piece in sorted(set(piece_of.values()))}
     whole = PieceBuilder(graph, holds_weights=False).build(piece_of, labels)
     return whole, [

@@ -11,7 +11,7 @@ from torch.fx import GraphModule, Node
 import framejit._C as _C
 from framejit.partition._effects import Effects, Order, effects_of
 from framejit.partition._operators import operator_name
-from framejit.partition._values import find_static_sizes, holds_no_memory, takes_item
+from framejit.partition._values import find_static_sizes, holds_no_memory, known_shape, takes_item
 
 _ALLOCATIONS = re.compile(r"aten::(new_)?empty.*")
 _STATE = 0  # an input that stands for the tensors which modules hold
@@ -31,6 +31,7 @@ class Dependencies:
         self.static_sizes = find_static_sizes(gm)
         self._effects: dict[Node, Effects] = {}
         self._roles: dict[Node, _Role] = {}
+        self._hosts: dict[Node, Node] = {}  # the operator that a moved shape query stays with
         for node in gm.graph.nodes:
             if node.op.startswith("call_") and node not in self.static_sizes:
                 self._effects[node] = effects_of(node, gm)
@@ -54,6 +55,23 @@ class Dependencies:
         """Whether no operator gives a tensor another shape in place."""
         return not self._changed
 
+    def read_shapes_early(self, marked: Collection[Node]) -> None:
+        """Moves each shape query up to its tensor's piece, or the first, unless that is marked.
+
+        Then the tensor need not be kept for it, and an allocation of that shape counts as lone.
+        """
+        operators = self.operators
+        for node in operators:
+            if not self.keeps_geometry or node in marked or known_shape(node) is None:
+                continue
+            maker = node.all_input_nodes[0]
+            while self._roles[maker] == _Role.UNPACKING:
+                maker = maker.all_input_nodes[0]
+            host = operators[0] if self._roles[maker] == _Role.INPUT else maker
+            if host is not node and host not in marked:
+                self._roles[node] = _Role.UNPACKING
+                self._hosts[node] = host
+
     def assign_pieces(
         self, marked: Collection[Node], strategy: str, min_block_size: int = 1
     ) -> dict[Node, int]:
@@ -66,7 +84,8 @@ class Dependencies:
                 described.append((role, Order.FREE, False, [], [], []))
                 continue
             effects = self._effects[node]
-            operands = [*map(number, node.all_input_nodes), *[_STATE] * effects.reads_state]
+            sources = [self._hosts[node]] if node in self._hosts else node.all_input_nodes
+            operands = [*map(number, sources), *[_STATE] * effects.reads_state]
             aliases = [*map(number, effects.aliases), *[_STATE] * effects.aliases_state]
             writes = [*map(number, effects.writes), *[_STATE] * effects.writes_state]
             described.append((role, effects.order, node in marked, operands, aliases, writes))

@@ -5,6 +5,7 @@
 #include "guards/objects.h"
 #include "guards/tensors.h"
 #include "runtime/autograd_graph.h"
+#include "runtime/piecewise_graph.h"
 #include "runtime/program.h"
 #include "runtime/register_plan.h"
 #include "runtime/settings.h"
@@ -296,7 +297,8 @@ class Lowering {
 
   GlueStep graph_step(const partition::GraphPart& part, bool must_keep_gil) {
     GraphStep& step = program_.graph_steps.emplace_back();
-    step.graph = compile_with_autodiff(part.graph, options_);
+    step.graph =
+        compile_in_pieces(part.graph, options_.splitting_ops, options_, compile_with_autodiff);
     step.first_symbol = plan_.first_symbol;
     step.releases_gil = step.graph->is_long_running() && !must_keep_gil;
     for (size_t index = 0; index < part.inputs.size(); ++index) {

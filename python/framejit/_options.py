@@ -15,10 +15,13 @@ def split_options(options: Mapping[str, Any] | None) -> tuple[tuple[str, ...], d
     if options is not None and not isinstance(options, Mapping):
         raise TypeError(f"options must be a dict, not {type(options).__name__}")
     others = dict(options or {})
-    operators = others.pop("splitting_ops", ())
+    return splitting_names(others.pop("splitting_ops", ())), others
+
+
+def splitting_names(operators: Iterable[object]) -> tuple[str, ...]:
     if isinstance(operators, str) or not isinstance(operators, Iterable):
         raise TypeError(f"splitting_ops must be a list of operators or names, not {operators!r}")
-    return tuple(map(_name_of, operators)), others
+    return tuple(map(_name_of, operators))
 
 
 def _name_of(operator: object) -> str:

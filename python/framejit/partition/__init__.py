@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from torch.fx import GraphModule, Node
 
+from framejit._options import splitting_names
 from framejit.partition._dependencies import Dependencies
 from framejit.partition._operators import is_named
 from framejit.partition._pieces import PieceBuilder
@@ -36,14 +37,14 @@ class SupportPiece:
 
 
 def split_graph(
-    gm: GraphModule, splitting_ops: Iterable[str]
+    gm: GraphModule, splitting_ops: Iterable[object]
 ) -> tuple[GraphModule, list[SplitPiece]]:
     """Cut around operators, named as in "aten::add" or "aten::add.Tensor", and keep their order.
 
     Returns a module that is called as `gm` is, and its pieces in the order in which they run.
     """
     _check_module(gm)
-    names = _checked_names(splitting_ops)
+    names = frozenset(splitting_names(splitting_ops))
     graph = Dependencies(gm)
     splitting = {node for node in graph.operators if is_named(node, names)}
     graph.read_shapes_early(splitting)
@@ -100,18 +101,6 @@ def split_by_support(
 def _check_module(gm: GraphModule) -> None:
     if not isinstance(gm, GraphModule):
         raise TypeError(f"gm must be a torch.fx.GraphModule, not {type(gm).__name__}")
-
-
-def _checked_names(splitting_ops: Iterable[str]) -> frozenset[str]:
-    if isinstance(splitting_ops, str) or not isinstance(splitting_ops, Iterable):
-        raise TypeError(f"splitting_ops must be a list of operator names, not {splitting_ops!r}")
-    names = list(splitting_ops)
-    for name in names:
-        if not isinstance(name, str):
-            raise TypeError(f"splitting_ops must hold names such as 'aten::add', not {name!r}")
-        if "::" not in name:
-            raise ValueError(f"an operator's name needs a namespace, as in 'aten::add': {name!r}")
-    return frozenset(names)
 
 
 def _require_none(unsupported: list[Node]) -> None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import torch
+from torch.amp import autocast_mode
 from torch.autograd import grad_mode
 from torch.fx import Graph, Node
 
 _EXITS = {
-    torch.amp._enter_autocast: torch.amp._exit_autocast,
+    autocast_mode._enter_autocast: autocast_mode._exit_autocast,
     grad_mode._enter_inference_mode: grad_mode._exit_inference_mode,
 }
 _SWITCHES = (torch._C._set_grad_enabled, *_EXITS, *_EXITS.values())

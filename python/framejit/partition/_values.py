@@ -29,7 +29,7 @@ def example_of(node: Node) -> Any:
 def is_shape_query(node: Node) -> bool:
     """`x.shape` or `x.size()`."""
     if node.target is getattr:
-        return node.args[1] == "shape"
+        return bool(node.args[1] == "shape")
     return len(node.args) == 1 and not node.kwargs and operator_name(node) in _SIZE_QUERIES
 
 
@@ -75,7 +75,7 @@ def find_static_sizes(gm: GraphModule) -> dict[Node, Any]:
     for node in gm.graph.nodes:
         if (shape := known_shape(node)) is not None:
             if all(type(size) is int for size in shape):
-                static[node] = torch.Size(shape)
+                static[node] = torch.Size(map(int, shape))
         elif (size := _known_size(node, static)) is not None:
             static[node] = size
     return static

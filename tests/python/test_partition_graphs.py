@@ -12,7 +12,7 @@ from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 from torch.testing import assert_close
 
 from framejit.partition import split_by_support, split_graph
-from test_partition import allocations, capture, kinds, not_sigmoid, ops, placeholders
+from partition_checks import allocations, capture, kinds, not_sigmoid, ops, placeholders
 
 aten = torch.ops.aten
 STRATEGIES = ["fast", "global"]
@@ -109,14 +109,14 @@ def test_an_allocation_of_a_dynamic_shape_is_merged():
         base = x * 3
         first = base.sigmoid()
         second = torch.empty(base.shape)
-        torch.ops.acceptance.attend(first, base, second)
+        torch.ops.partition.attend(first, base, second)
         third = x.new_empty(x.size())
-        torch.ops.acceptance.attend(second, base, third)
+        torch.ops.partition.attend(second, base, third)
         return third + 1
 
     x = torch.rand(4, 3)
     torch._dynamo.mark_dynamic(x, 0)
-    whole, pieces = split_graph(from_dynamo(fn, x)[0], ["aten::sigmoid", "acceptance::attend"])
+    whole, pieces = split_graph(from_dynamo(fn, x)[0], ["aten::sigmoid", "partition::attend"])
     assert kinds(pieces) == "cSSSc" and allocations(pieces[0]) == 2
     x = torch.rand(6, 3)
     assert_close(whole(6, x), (fn(x),))

@@ -100,7 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=10_000, help="also a tenth, and ten times")
     parser.add_argument(
-        "--peer-limit", type=float, default=120, help="CPU seconds; 0 leaves it out"
+        "--peer-limit", type=float, default=60, help="CPU seconds; 0 leaves it out"
     )
     arguments = parser.parse_args()
     middle = arguments.nodes

@@ -115,7 +115,8 @@ TEST(Dependencies, EdgesAreLinearInTheGraph) {
 Nodes random_graph(std::mt19937& random) {
   Nodes nodes = {input()};
   for (uint32_t id = 1; id < 9; ++id) {
-    Dependent node = plain({uint32_t(random() % id), uint32_t(random() % id)});
+    const auto earlier = [&] { return static_cast<uint32_t>(random() % id); };
+    Dependent node = plain({earlier(), earlier()});
     node.is_marked = random() % 2 == 0;
     const auto kind = random() % 8;
     nodes.push_back(kind == 0 ? in_place(node) : kind == 1 ? view(node) : node);

@@ -67,6 +67,10 @@ bool wraps(PyObject* method, getattrofunc function) {
 
 // What the class's `__getattribute__` would find, if that is one of the interpreter's own.
 std::optional<Found> find_directly(Tracer& t, Value object, Value name) {
+  // `torch.ops` looks an operator up when it is first named, which need not be part of the trace.
+  if (is_listed(as_object(object.type()), "OPERATOR_NAMESPACES") &&
+      !PyRef::steal(PyObject_GetAttr(object.object, name.object)))
+    PyErr_Clear();
   PyObject* method = find_special(t, object, "__getattribute__");
   if (wraps(method, PyObject_GenericGetAttr)) return find_on_instance(t, object, name);
   if (wraps(method, PyType_Type.tp_getattro)) return find_on_class(t, object, name);

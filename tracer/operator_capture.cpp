@@ -117,17 +117,17 @@ void OperatorCapture::start_part(bool is_protected) {
   t_.part = {t_.values.segment(), t_.values.visible_effects(), is_protected, start};
 }
 
-// A backend wants one graph, so an error that nothing catches may be raised at the graph's start.
-// The stores before a checkpoint are done there, where a custom operator could read them.
-void OperatorCapture::choose_part_for_backend() {
+// A backend wants one graph, so an error is raised at the graph's start unless that would miss a
+// handler or a store. The stores before a checkpoint are done there.
+bool OperatorCapture::needs_checkpoint_for_backend() {
   const GraphPart& part = t_.part;
-  const bool reads_stores =
-      any_call(&ObservedCall::is_custom) && part.effects_at_start != t_.values.visible_effects();
-  if (!t_.values.segment_has_operators() || !is_for_backend_ || reads_stores ||
-      ((part.is_committed || is_irreversible()) &&
-       (part.is_protected_at_start || could_be_caught(t_)) && needs_checkpoint())) {
-    start_part(could_be_caught(t_));
-  }
+  if (!t_.values.segment_has_operators() || !is_for_backend_) return true;
+  const bool has_stores = part.effects_at_start != t_.values.visible_effects();
+  if (has_stores && any_call(&ObservedCall::is_custom)) return true;  // It may read them.
+  if (!part.is_committed && !is_irreversible()) return false;
+  const bool may_raise = any_call([](const ObservedCall& each) { return each.call.may_raise; });
+  return ((has_stores && may_raise) || part.is_protected_at_start || could_be_caught(t_)) &&
+         needs_checkpoint();
 }
 
 // Once a part has done what cannot be done again, a failure cannot go back to its snapshot.
@@ -202,7 +202,7 @@ Value OperatorCapture::commit(PyObject* result) {
       return !observed.is_custom && has_untyped_result(observed);
     });
     if (is_barrier && guards::has_saved_tensor_hooks()) t_.values.flush();
-    choose_part_for_backend();
+    if (needs_checkpoint_for_backend()) start_part(could_be_caught(t_));
   } else if (is_barrier) {
     t_.values.flush();
     follow_segment();

@@ -35,7 +35,7 @@ class OperatorCapture {
     return std::ranges::any_of(calls_, std::identity{}, predicate);
   }
   void start_part(bool is_protected);
-  void choose_part_for_backend();
+  bool needs_checkpoint_for_backend();
   [[nodiscard]] bool is_irreversible() const;
   bool needs_checkpoint();
   bool rule_out_large_numbers(ObservedCall& observed);

@@ -230,6 +230,12 @@ Outcome model_conversion(Tracer& t, Value callee, const Arguments& a) {
       {t.values.known(is_int ? "int" : "float"), t.values.known("torch._C.TensorBase.item"), a[0]});
 }
 
+// A backend has to see a custom operator, which torch may otherwise call without the dispatcher.
+Outcome model_call_overload(Tracer& t, Value callee, const Arguments& a) {
+  if (t.values.options().backend == nullptr) return inline_call(t, callee, a);
+  return stand_in(t, "standins.call_through_dispatcher", a);
+}
+
 Outcome model_has_torch_function(Tracer& t, Value callee, const Arguments& a) {
   Values candidates = a.values;
   if (is_known(callee.object, "torch._C._has_torch_function")) {
@@ -330,6 +336,7 @@ void add_tensor_models(Rules& rules) {
   rules.add("TENSOR_SUBSCRIPTS", model_subscript);
   rules.add("torch._C.TensorBase.item", model_item);
   rules.add("APPLY_FUNCTION", model_apply_function);
+  rules.add("torch._ops.OpOverload.__call__", model_call_overload);
   rules.add("HAS_TORCH_FUNCTION", model_has_torch_function);
   rules.add("torch._C._set_grad_enabled", model_set_grad_enabled);
 }

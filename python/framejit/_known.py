@@ -204,6 +204,7 @@ MEMORY_FORMATS = {  # numbered as c10::MemoryFormat
     torch.channels_last_3d: 3,
 }
 APPLY_FUNCTION = vars(_C._FunctionBase)["apply"]
+OPERATOR_NAMESPACES = _members(torch._ops, "_Ops _OpNamespace OpOverloadPacket")
 TENSOR_SUBSCRIPTS = _members(_TensorBase, "__getitem__ __setitem__")
 
 _STAND_INS = {

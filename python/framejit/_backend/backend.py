@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import fx, nn
+from torch import fx
 from torch._dynamo.exc import BackendCompilerFailed, InvalidBackend, RestartAnalysis
 from torch._guards import TracingContext, tracing
 from torch._ops import OpOverload
@@ -58,12 +58,14 @@ class Backend:
         known = {node.name: each for node, each in zip(_placeholders(gm), examples, strict=True)}
         whole, pieces = split_graph(gm, names)
         for piece in pieces:
+            compiled = piece.graph.forward
             if not piece.is_splitting_graph:
                 is_single = _return_tuple(piece.graph)
                 shown = [_example(node, known) for node in _placeholders(piece.graph)]
-                compiled = self._call(piece.graph, shown, fakes)
-                setattr(whole, piece.submod_name, _Piece(compiled, is_single=is_single))
-        return whole
+                compiled = _Piece(self._call(piece.graph, shown, fakes), is_single=is_single)
+            delattr(whole, piece.submod_name)  # which makes room for what is no module
+            setattr(whole, piece.submod_name, compiled)
+        return _without_global_hooks(whole)
 
     def _call(self, gm: fx.GraphModule, examples: Sequence[Any], fakes: Fakes) -> Compiled:
         # So the backend gets our fake tensors, symbols and all, when it converts the examples.
@@ -88,17 +90,24 @@ class Backend:
             raise BackendCompilerFailed(self, error, None) from error
         finally:
             random.setstate(random_state)
+        return _without_global_hooks(compiled)
+
+
+def _without_global_hooks(compiled: Compiled) -> Compiled:
+    """The user's hooks on every module are not meant for a graph."""
+    if not isinstance(compiled, fx.GraphModule):
         return compiled
+    has_own_hooks = compiled._forward_hooks or compiled._forward_pre_hooks
+    return compiled if has_own_hooks else compiled.forward
 
 
-class _Piece(nn.Module):
+class _Piece:
     def __init__(self, compiled: Compiled, *, is_single: bool) -> None:
-        super().__init__()
         self._compiled = compiled
         self._is_single = is_single
         self._grad_enabled = torch.is_grad_enabled()
 
-    def forward(self, *args: Any) -> Any:
+    def __call__(self, *args: Any) -> Any:
         # It was compiled for this mode, and repeats the switches of the pieces before it.
         torch._C._set_grad_enabled(self._grad_enabled)
         outputs = self._compiled(*args)

@@ -44,7 +44,7 @@ def plain_variant(graph: Graph, labels: Labels, args: Arguments) -> Variant:
     """It calls each operator in turn, and is right for any arguments."""
     floats = _float_positions(graph)
     finite = tuple(1.0 if position in floats else each for position, each in enumerate(args))
-    return Variant(_write(graph, labels, finite, set())[0], floats, {})
+    return Variant(_write(graph, labels, finite, set())[0].forward, floats, {})
 
 
 def compile_variant(backend: Backend, graph: Graph, labels: Labels, args: Arguments) -> Variant:

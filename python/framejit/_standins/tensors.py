@@ -27,6 +27,10 @@ def for_each_tensor(method: Any, keyword: Any, in_place: bool, tensors: Any, *ot
     return tensors if in_place else (*results,)
 
 
+def call_through_dispatcher(overload: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(overload, "_cpp_dispatch_handle", overload._op)(*args, **kwargs)
+
+
 class _Twin(type):
     """Passes for an autograd Function in `apply`, except that its `forward` is compiled."""
 

@@ -71,7 +71,8 @@ bool infer_with_fake_kernel(Tracer& t, ObservedCall& observed, const Values& num
                   {{observed.call, std::vector<ir::GraphValue>(observed.operands.size())}}};
   std::iota(graph.nodes[0].operands.begin(), graph.nodes[0].operands.end(), 0);
   const PyRef inferred =
-      call_bridge("infer_results", build_value("OO", python_form(graph).get(), result));
+      call_bridge("infer_results",
+                  build_value("OOO", t.values.options().backend, python_form(graph).get(), result));
   if (inferred.get() == Py_None) return false;
 
   const ir::DeclaredSymbols symbols = symbols_of(graph);
@@ -88,7 +89,23 @@ bool infer_with_fake_kernel(Tracer& t, ObservedCall& observed, const Values& num
     *target++ = {std::move(type)};
   }
   observed.may_return_operand = false;
+  if (PyObject* refuted = items_of(inferred.get())[2]; refuted != Py_None) {
+    t.values.specialize(
+        t.values.query(t.values.known("operator.contains"),
+                       {t.values.constant(refuted), t.values.text(observed.call.name)}));
+    observed.call.is_random = false;
+  }
   return true;
+}
+
+bool part_presumes(Tracer& t) {
+  const ir::Trace& trace = t.values.recording().trace;
+  return std::ranges::any_of(std::span(trace.instructions).subspan(t.part.start),
+                             [&](const ir::Instruction& each) {
+                               if (each.op != ir::Op::kOperator) return false;
+                               const ir::Call& call = trace.operations[each.immediate].call;
+                               return !call.is_random && !call.name.starts_with("aten::");
+                             });
 }
 
 void note_operator(Tracer& t, ir::ValueId id, const Values& operands, PyObject* result) {

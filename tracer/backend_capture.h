@@ -12,9 +12,17 @@ inline bool has_backend(const Tracer& t) { return t.values.options().backend != 
 bool could_be_caught(Tracer& t);
 
 // Gives the call's results the types that torch's fake kernel works out, and guards what that took
-// for granted. False if there is no such kernel, or if the sizes depend on data.
+// for granted. False if they cannot be known or presumed, as when sizes depend on data.
 bool infer_with_fake_kernel(Tracer& t, ObservedCall& observed, const Values& numbers,
                             PyObject* result);
+
+// A custom operator without a fake kernel is presumed to give the types that it gave this time.
+// That is checked after its graph has run, and is why it counts as one that can be repeated.
+inline bool is_presumed(const ObservedCall& observed) {
+  return observed.is_custom && !observed.call.is_random;
+}
+// Whether the current part has such an operator.
+bool part_presumes(Tracer& t);
 
 // Keeps what the backend will be told about an operator that has just been emitted. `result` is
 // needed only if it has no type.

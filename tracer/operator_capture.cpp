@@ -86,10 +86,10 @@ std::string OperatorCapture::infer_for_backend(PyObject* result, std::string obs
   const bool lacks_types = obstacle.empty() ? observed.is_custom || has_untyped_result(observed)
                                             : obstacle.starts_with("no rule");
   if (!lacks_types) return obstacle;
-  if (!infer_with_fake_kernel(t_, observed, numbers_, result))
+  if (guards::has_saved_tensor_hooks() || !infer_with_fake_kernel(t_, observed, numbers_, result))
     return observed.has_open_structure ? kOpenStructure : obstacle;
   // As under torch.compile, its schema is taken to say all that it changes.
-  observed.may_run_python = observed.may_run_python && guards::has_saved_tensor_hooks();
+  observed.may_run_python = false;
   return {};
 }
 
@@ -124,6 +124,9 @@ bool OperatorCapture::needs_checkpoint_for_backend() {
   if (!t_.values.segment_has_operators() || !is_for_backend_) return true;
   const bool has_stores = part.effects_at_start != t_.values.visible_effects();
   if (has_stores && any_call(&ObservedCall::is_custom)) return true;  // It may read them.
+  // A graph that presumes has to be one that eager can run again.
+  if (part.is_committed ? any_call(is_presumed) : is_irreversible() && part_presumes(t_))
+    return true;
   if (!part.is_committed && !is_irreversible()) return false;
   const bool may_raise = any_call([](const ObservedCall& each) { return each.call.may_raise; });
   return ((has_stores && may_raise) || part.is_protected_at_start || could_be_caught(t_)) &&
@@ -197,11 +200,12 @@ Value OperatorCapture::commit(PyObject* result) {
            (observed.changes_requires_grad && writes_outside_part(observed));
   });
   if (has_backend(t_)) {
-    // What reads data, such as `item` and `nonzero`, is left to torch.
-    is_for_backend_ = !any_call([](const ObservedCall& observed) {
+    // Left to torch: what reads data, as `item` and `nonzero` do, and what hooks see being saved.
+    const bool calls_hooks = is_barrier && guards::has_saved_tensor_hooks();
+    is_for_backend_ = !calls_hooks && !any_call([](const ObservedCall& observed) {
       return !observed.is_custom && has_untyped_result(observed);
     });
-    if (is_barrier && guards::has_saved_tensor_hooks()) t_.values.flush();
+    if (calls_hooks) t_.values.flush();
     if (needs_checkpoint_for_backend()) start_part(could_be_caught(t_));
   } else if (is_barrier) {
     t_.values.flush();

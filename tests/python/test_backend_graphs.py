@@ -220,6 +220,14 @@ def test_inputs_that_come_to_overlap(recorder):
     assert recorder.runs == 2
 
 
+def test_outputs_get_eagers_strides():
+    def backend(gm, inputs):
+        return lambda *args: [each.contiguous() for each in gm(*args)]
+
+    fast = check(lambda x: x.T.sin(), backend, rows(3, 5), dynamic=True)
+    assert fast(torch.randn(6, 4)).stride() == (1, 4)
+
+
 def test_results_that_depend_on_data(recorder):
     def fn(x):
         kept = x.exp()[x > 0]
@@ -273,14 +281,34 @@ def test_custom_operator_sees_earlier_stores(recorder):
     assert len(recorder.graphs) == 2
 
 
-def test_operator_without_a_meta_kernel(recorder):
-    def fn(x):
-        return torch.ops.backend_test.positives(x * 2).cos()
+def mean_of_positives(x):
+    kept = torch.ops.backend_test.positives(x * 2)
+    return kept.cos().sum() / len(kept)
 
-    check(fn, recorder, [(torch.tensor([1.0, 2.0, last]),) for last in (1, 1, -1, -1, 1)])
-    node = next(node for node in recorder.calls() if "positives" in str(node.target))
-    assert node.meta["example_value"].shape == (3,)
-    assert recorder.runs >= 4
+
+def test_operator_without_a_meta_kernel_is_a_node_of_the_graph():
+    backend = Recorder()
+    check(mean_of_positives, backend, [(torch.rand(3) + 1,) for _ in range(3)])
+    assert len(backend.graphs) == 1 and backend.runs == 2
+    assert backend.node("positives").meta["example_value"].shape == (3,)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_operator_without_a_meta_kernel_may_give_other_sizes(recorder, dynamic):
+    calls = [(torch.tensor([1.0, 2.0, last]),) for last in (1, 1, -1, -1, -1, 1, -1, 1)]
+    fast = check(mean_of_positives, recorder, calls, dynamic=dynamic)
+    exits, runs = framejit.stats()["side_exits"], recorder.runs
+    for (x,) in calls:
+        assert_same(fast(x), mean_of_positives(x))
+    assert framejit.stats()["side_exits"] == exits and recorder.runs >= runs + len(calls)
+
+
+def test_write_after_an_operator_without_a_meta_kernel_happens_once(recorder):
+    def fn(x, total):
+        total.add_(1)
+        total.add_(mean_of_positives(x))
+
+    check(fn, recorder, [(torch.tensor([1.0, last]), torch.zeros(())) for last in (1, 1, -1, 1)])
 
 
 def test_splitting_ops_give_the_backend_each_piece(recorder):
@@ -360,7 +388,9 @@ def test_mode_and_options_reach_the_backend(arguments, passed):
     assert seen == [passed]
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda module: pickle.loads(pickle.dumps(module))])
+@pytest.mark.parametrize(
+    "clone", [copy.deepcopy, lambda module: pickle.loads(pickle.dumps(module))]
+)
 def test_compiled_module_can_be_copied(clone):
     model = nn.Linear(4, 2)
     copied = clone(check(model, "aot_eager", rows(3, 3)))

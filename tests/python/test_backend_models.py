@@ -68,21 +68,25 @@ def test_each_piece_of_gpt2_compiles_from_its_metadata():
     whole, pieces = split_graph(gm, ["aten::scaled_dot_product_attention"])
     assert [piece.is_splitting_graph for piece in pieces] == [False, True] * 2 + [False]
 
-    class Compiled(torch.nn.Module):
-        def __init__(self, piece):
-            super().__init__()
-            fakes = [node.meta["example_value"] for node in piece.graph.find_nodes(op="placeholder")]
-            self.run = standalone_compile(piece, fakes, dynamic_shapes="from_graph")
+    checked = []
 
-        def forward(self, *args):
-            return self.run(*args)
+    def compile_and_compare(piece):
+        fakes = [node.meta["example_value"] for node in piece.graph.find_nodes(op="placeholder")]
+        compiled = standalone_compile(piece, fakes, dynamic_shapes="from_graph")
+
+        def compare(_module, args, outputs):
+            assert_same(tree_leaves(compiled(*args)), tree_leaves(outputs), **TOLERANCE)
+            checked.append(piece)
+
+        piece.register_forward_hook(compare)
 
     for piece in pieces:
-        setattr(whole, piece.submod_name, Compiled(piece.graph))
+        compile_and_compare(piece.graph)
     for length in (9, 6, 13):
         other = make_input(length)
         args = [
             length if isinstance(each, torch.SymInt) else other if each is x else each
             for each in examples
         ]
-        assert_same(tree_leaves(whole(*args)), [model(other)], **TOLERANCE)
+        assert_same(whole(*args), (model(other),), **TOLERANCE)
+    assert len(checked) == 3 * len(pieces)

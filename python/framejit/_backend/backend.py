@@ -14,9 +14,10 @@ from torch._ops import OpOverload
 
 from framejit._backend.examples import make_tensor, type_of
 from framejit._backend.fakes import Fakes
+from framejit._backend.outputs import Outputs
 from framejit.partition import split_graph
 
-type Compiled = Callable[..., Sequence[Any]]
+type Compiled = Callable[..., tuple[Any, ...]]
 
 
 class Backend:
@@ -44,6 +45,7 @@ class Backend:
                 f"invalid backend {backend!r}; valid values: None, a callable, {names}"
             ) from error
         self.__name__: str = self._compiler.compiler_name
+        self.refuted: set[str] = set()  # operators whose results were not as presumed
         self.twins: dict[type, type] = {}  # of autograd Functions, whose `forward` it compiles
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -73,6 +75,7 @@ class Backend:
             if isinstance(example, torch.Tensor):
                 converter = fakes.mode.fake_tensor_converter
                 converter.set_tensor_memo(example, node.meta["example_value"])
+        outputs = Outputs(gm, self.__name__)
         gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
         random_state = random.getstate()
         try:
@@ -90,7 +93,8 @@ class Backend:
             raise BackendCompilerFailed(self, error, None) from error
         finally:
             random.setstate(random_state)
-        return _without_global_hooks(compiled)
+        run = _without_global_hooks(compiled)
+        return lambda *args: outputs.conform(run(*args))
 
 
 def _without_global_hooks(compiled: Compiled) -> Compiled:
@@ -125,7 +129,8 @@ def _return_tuple(gm: fx.GraphModule) -> bool:
     if is_single:
         output.args = (output.args,)
         gm.recompile()
-    output.meta["example_value"] = tuple(n.meta["example_value"] for n in output.all_input_nodes)
+    results: Any = output.args[0]
+    output.meta["example_value"] = tuple(n.meta["example_value"] for n in results)
     output.stack_trace = output.prev.stack_trace
     return is_single
 

@@ -119,6 +119,15 @@ class Graph(NamedTuple):
         """The mode in which it is entered, and which it leaves behind."""
         return any(call.grad_enabled for call in self.calls)
 
+    def presumed_results(self) -> dict[int, tuple[str, TensorType | None]]:
+        """By value, with their operators: see `is_presumed` in tracer/backend_capture.h."""
+        results = [(call, result.type) for call in self.calls for result in call.results]
+        return {
+            value: (call.name, type_)
+            for value, (call, type_) in enumerate(results, len(self.inputs))
+            if not call.is_random and not call.name.startswith("aten::")
+        }
+
     def written_inputs(self) -> set[int]:
         roots = list(range(len(self.inputs)))
         for call in self.calls:

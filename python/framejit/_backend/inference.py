@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 import torch
 from torch.utils._sympy.functions import FloorDiv, Mod, PythonMod
 
+from framejit._backend.backend import Backend
 from framejit._backend.fakes import Fakes, hint_of
 from framejit._backend.forms import Formula, Graph, Operand, TensorType
 
-type Inferred = tuple[list[tuple[torch.Tensor, list[str], list[str]]], list[str]]
+
+class Inferred(NamedTuple):
+    results: list[tuple[torch.Tensor, list[str], list[str]]]  # each real one, sizes and strides
+    conditions: list[str]
+    refuted: set[str] | None = None  # If set, they hold only while it lacks the operator's name.
 
 
-def infer_results(graph: Graph, returned: object) -> Inferred | None:
-    """Each real result with its sizes and strides, and the conditions under which those hold.
-
-    `graph` has one call, which gave `returned`. None if the kernel cannot tell.
-    """
+def infer_results(backend: Backend, graph: Graph, returned: object) -> Inferred | None:
+    """`graph` has one call, which gave `returned`. None if nothing can be said."""
     (call,) = graph.calls
     reals = _listed(returned)
     if len(reals) != len(call.results) or not all(map(_is_strided, reals)):
@@ -35,21 +37,38 @@ def infer_results(graph: Graph, returned: object) -> Inferred | None:
     try:
         with fakes.mode:
             results = _listed(call.operator(*args, **kwargs))
-        if len(results) != len(reals) or not all(map(_agrees, results, reals)):
-            return None
-        if len({each.untyped_storage() for each in [*operands, *results]}) < len(
-            operands + results
-        ):
-            return None  # The graph would not know that it is a view.
-        if any(number.node.expr.is_number for number in fakes.numbers.values()):
-            return None  # Each size would need a trace.
-        writer = _Writer(fakes)
-        return (
+    except (
+        Exception
+    ):  # Torch has several ways to say that there is no kernel, or that it needs data.
+        return _presume(backend, graph, reals)
+    if len(results) != len(reals) or not all(map(_agrees, results, reals)):
+        return None
+    if len({each.untyped_storage() for each in operands + results}) < len(operands + results):
+        return None  # The graph would not know that it is a view.
+    if any(number.node.expr.is_number for number in fakes.numbers.values()):
+        return None  # Each size would need a trace.
+    writer = _Writer(fakes)
+    try:
+        return Inferred(
             [(real, *writer.geometry(fake, real)) for fake, real in zip(results, reals)],
             [writer.condition(guard.expr) for guard in fakes.env.guards[known_guards:]],
         )
-    except Exception:  # A missing kernel, a read of data and the user's own errors have many types.
+    except ValueError:
         return None
+
+
+def _presume(backend: Backend, graph: Graph, reals: list[torch.Tensor]) -> Inferred | None:
+    (call,) = graph.calls
+    is_plain = all(str(each.type) == "Tensor" for each in call.operator._schema.returns)
+    if (
+        call.name.startswith("aten::")
+        or call.name in backend.refuted
+        or (graph.symbols or call.writes or not is_plain)
+        or any(real._is_view() for real in reals)
+    ):
+        return None
+    results = [(real, [*map(str, real.shape)], [*map(str, real.stride())]) for real in reals]
+    return Inferred(results, [], backend.refuted)
 
 
 def _listed(returned: Any) -> list[Any]:
@@ -64,7 +83,9 @@ def _is_strided(value: object) -> bool:
     )
 
 
-def _agrees(fake: torch.Tensor, real: torch.Tensor) -> bool:
+def _agrees(fake: object, real: torch.Tensor) -> bool:
+    if not isinstance(fake, torch.Tensor) or fake.layout != real.layout:
+        return False
     return fake.dtype == real.dtype and [*map(hint_of, fake.shape)] == [*real.shape]
 
 
@@ -84,6 +105,8 @@ class _Writer:
         return [*map(self._size, fake.shape)], [*map(self._size, strides)]
 
     def condition(self, expression: Any) -> str:
+        if not expression.is_Relational:
+            raise ValueError(f"{expression} is no comparison")
         left, right = map(self._expression, expression.args)
         relation = expression.rel_op
         if relation in ("<", ">"):

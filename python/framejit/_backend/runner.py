@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from framejit._backend.backend import Backend
+from framejit._backend.examples import type_of
 from framejit._backend.forms import Graph, TensorType
 from framejit._backend.fx_graph import Labels
 from framejit._backend.variant import Arguments, Variant, compile_variant, plain_variant
@@ -21,6 +22,11 @@ _LIMIT = f"the backend has compiled it for {_MOST_VARIANTS} other sets of sizes 
 
 class GraphRunner:
     def __init__(self, backend: Backend, graph: Graph, labels: Labels, examples: Arguments) -> None:
+        # Results whose types are only presumed become outputs too, so that they can be checked.
+        presumed = graph.presumed_results()
+        self._output_count = len(graph.outputs)
+        graph = graph._replace(outputs=[*dict.fromkeys([*graph.outputs, *presumed])])
+        self._presumed = [(graph.outputs.index(value), *each) for value, each in presumed.items()]
         self._backend, self._graph, self._labels = backend, graph, labels
         self._grad_enabled = graph.grad_enabled
         first = len(graph.symbols)
@@ -32,7 +38,7 @@ class GraphRunner:
         self._plain_runs: Counter[str] = Counter()
 
     def __call__(self, *args: Any) -> tuple[torch.Tensor, ...] | None:
-        """None if an operator failed, and eager is to run the same code and raise its own error."""
+        """None if eager is to run the same code again, as it must to raise its own error."""
         grad_enabled = torch.is_grad_enabled()
         torch._C._set_grad_enabled(self._grad_enabled)
         try:
@@ -45,7 +51,9 @@ class GraphRunner:
                 raise
         finally:
             torch._C._set_grad_enabled(grad_enabled)
-        return self._checked(outputs)
+        if self._presumed:
+            return outputs[: self._output_count] if self._is_as_presumed(outputs) else None
+        return outputs
 
     def describe(self) -> str:
         lines = [f"compiled by backend {self._backend.__name__}"]
@@ -84,10 +92,15 @@ class GraphRunner:
         plain = self._plain_variant(args)
         torch._C._set_grad_enabled(self._grad_enabled)
         try:
-            plain.run(args)
+            return not self._is_as_presumed(plain.run(args))
         except Exception:
+            self._backend.refuted.update(name for _, name, _ in self._presumed)
             return True
-        return False
+
+    def _is_as_presumed(self, outputs: Sequence[torch.Tensor]) -> bool:
+        wrong = {name for i, name, type_ in self._presumed if type_of(outputs[i]) != type_}
+        self._backend.refuted |= wrong
+        return not wrong
 
     def _has_overlap(self, args: Arguments) -> bool:
         spans = sorted((*_span(args[i]), i in self._written) for i in self._tensors)
@@ -98,20 +111,6 @@ class GraphRunner:
             end_of_any = max(end_of_any, end)
             end_of_written = max(end_of_written, end if is_written else 0)
         return False
-
-    def _checked(self, outputs: Sequence[Any]) -> tuple[torch.Tensor, ...]:
-        count = len(self._graph.outputs)
-        if isinstance(outputs, (tuple, list)) and len(outputs) == count:
-            for output in outputs:
-                if not isinstance(output, torch.Tensor):
-                    break
-            else:
-                return tuple(outputs)
-        given = [*map(type, outputs)] if isinstance(outputs, (tuple, list)) else type(outputs)
-        raise TypeError(
-            f"the callable from backend {self._backend.__name__} must return a tuple with a tensor "
-            f"for each of the graph's {count} outputs, not {given}"
-        )
 
 
 def _span(tensor: torch.Tensor) -> tuple[int, int]:

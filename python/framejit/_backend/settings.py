@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     switches: tuple[Any, ...]
     is_inference: bool
     has_torch_functions: bool
+    excluded_keys: torch._C.DispatchKeySet
 
     @staticmethod
     def current() -> Settings:
@@ -40,6 +41,7 @@ class Settings(NamedTuple):
             tuple(get() for get, _ in _SWITCHES),
             torch.is_inference_mode_enabled(),
             torch._C._is_torch_function_enabled(),
+            torch._C._dispatch_tls_local_exclude_set(),
         )
 
     @contextlib.contextmanager
@@ -53,6 +55,8 @@ class Settings(NamedTuple):
                 if (before := get()) != wanted:
                     stack.callback(set_, before)
                     set_(wanted)
+            included = torch._C._dispatch_tls_local_include_set()
+            stack.enter_context(torch._C._ForceDispatchKeyGuard(included, self.excluded_keys))
             # Outside any `with autocast`, nothing else would drop the weights that it has cast.
             stack.callback(torch.clear_autocast_cache)
             yield

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -34,7 +33,7 @@ class Variant(NamedTuple):
                 return False
         return self.guards is None or self.guards.hold_for(args)
 
-    def run(self, args: Arguments) -> Sequence[Any]:
+    def run(self, args: Arguments) -> tuple[Any, ...]:
         if self.floats or self.constants:
             return self.compiled(*_for_placeholders(args, self.floats, self.constants))
         return self.compiled(*args)

@@ -1,12 +1,19 @@
 """Every program and case gives eager's results under a custom backend."""
 
+import copy
 import functools
+import itertools
+import string
 
 import pytest
+import torch
+from torch.utils._pytree import tree_leaves
 
 import framejit
 from catalog import CASES, SCENARIOS
-from differential import Twins, assert_captured, assert_case_matches_eager
+from differential import Twins, assert_captured, assert_case_matches_eager, assert_same, observe
+from shape_examples import EXAMPLES
+from test_shape_rules import Argument
 
 pytestmark = pytest.mark.slow
 
@@ -32,6 +39,30 @@ def jit(request, name):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_program(name, jit):
     Twins(SCENARIOS[name], jit).step_through_all_turns()
+    assert_captured()
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_example_values_are_those_of_a_run(name):
+    class Checker(torch.fx.Interpreter):
+        def run_node(self, node):
+            value = super().run_node(node)
+            for real, fake in zip(*map(tree_leaves, (value, node.meta["example_value"])), strict=True):
+                if isinstance(fake, torch.SymInt):
+                    symbols.setdefault(fake.node.expr, real)
+                elif isinstance(fake, torch.Tensor):
+                    expected = [n if type(n) is int else n.node.expr.subs(symbols) for n in fake.shape]
+                    assert (real.dtype, [*real.shape]) == (fake.dtype, expected), node
+            return value
+
+    texts, fn = EXAMPLES[name]
+    arguments, symbols = [*map(Argument, texts.split())], {}
+    fast = framejit.compile(fn, backend=lambda gm, inputs: Checker(gm).run, dynamic=True)
+    for first in (6, 6, 10):
+        letters = dict(zip(string.ascii_lowercase, itertools.count(first, 2)))
+        args = [argument.make(argument.sizes(letters)) for argument in arguments]
+        symbols.clear()
+        assert_same(observe(fast, *copy.deepcopy(args)), observe(fn, *args))
     assert_captured()
 
 

@@ -57,7 +57,8 @@ def note_operator(
 
 
 def _frame_text(file: str, function: str, line: int) -> str:
-    return f'  File "{file}", line {line}, in {function}\n    {linecache.getline(file, line).strip()}\n'
+    source = linecache.getline(file, line).strip()
+    return f'  File "{file}", line {line}, in {function}\n    {source}\n'
 
 
 def compile_graph(

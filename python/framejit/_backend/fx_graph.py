@@ -44,7 +44,7 @@ def write_module(
     for symbol in graph.symbols:
         writer.add_symbol(symbol.name)
     written = graph.written_inputs()
-    first_users = {value: trace for value, trace in reversed(_uses(graph, labels))}
+    first_users = dict(reversed(_uses(graph, labels)))
     for index, (name, real) in enumerate(zip(labels.input_names, inputs, strict=True)):
         writer.stack_trace = first_users.get(index, writer.stack_trace)
         if index in constants:

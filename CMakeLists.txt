@@ -34,6 +34,8 @@ include(cmake/backends.cmake)
 include(cmake/autodiff.cmake)
 # Cutting graphs into pieces: at operators, or by what a backend supports.
 include(cmake/splitting.cmake)
+# The process-wide hook.
+include(cmake/hook.cmake)
 
 if(FRAMEJIT_BUILD_TESTS)
   enable_testing()

@@ -22,10 +22,12 @@ Python_add_library(
   runtime/callables.cpp
   runtime/graph_step.cpp
   runtime/host_steps.cpp
+  runtime/journey.cpp
   runtime/lowering.cpp
   runtime/module.cpp
   runtime/program.cpp
   runtime/report.cpp
+  runtime/trace_limits.cpp
   runtime/trace_table.cpp
   runtime/trace_cache.cpp
   tracer/arguments.cpp

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 
+#include "runtime/hook/pause.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/python_form.h"
 
@@ -38,6 +39,7 @@ PyObject* call_compiled(PyObject* self, PyObject* const* arguments, size_t flags
 
 PyObject* call_disabled(PyObject* self, PyObject* const* arguments, size_t flags,
                         PyObject* keywords) {
+  const hook::Pause pause;
   return PyObject_Vectorcall(as_wrapper(self).target, arguments, flags, keywords);
 }
 

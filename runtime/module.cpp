@@ -4,6 +4,8 @@
 #include "ir/autodiff/vjp.h"
 #include "runtime/callables.h"
 #include "runtime/cuda/simulation.h"
+#include "runtime/hook/candidates.h"
+#include "runtime/hook/functions.h"
 #include "runtime/report.h"
 #include "runtime/settings.h"
 #include "runtime/splitter_binding.h"
@@ -38,6 +40,7 @@ PyObject* stats(PyObject* /*module*/, PyObject* /*unused*/) {
 
 PyObject* reset(PyObject* /*module*/, PyObject* /*unused*/) {
   return guarded([] {
+    hook::forget_candidates();
     TraceCache::clear_all();
     counters = {};
     return PyRef::borrow(Py_None);
@@ -50,20 +53,22 @@ PyObject* describe(PyObject* /*module*/, PyObject* compiled) {
 }
 
 PyObject* set_test_mode(PyObject* /*module*/, PyObject* arguments, PyObject* keywords) {
-  static std::array<const char*, 5> names = {"strict", "forced_exits", "split", "jump_after",
-                                             nullptr};
+  static std::array<const char*, 6> names = {"strict",     "forced_exits", "split",
+                                             "jump_after", "hook_after",   nullptr};
   int strict = 0;
   int forced_exits = 0;
   int split = 0;
   int jump_after = 0;
-  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "|$pppi", const_cast<char**>(names.data()),
-                                  &strict, &forced_exits, &split, &jump_after) == 0) {
+  int hook_after = -1;
+  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "|$pppii", const_cast<char**>(names.data()),
+                                  &strict, &forced_exits, &split, &jump_after, &hook_after) == 0) {
     return nullptr;
   }
   test_mode.is_strict = strict != 0;
   test_mode.counts_guards = forced_exits != 0;
   test_mode.splits_everywhere = split != 0;
   test_mode.jump_after = jump_after;
+  test_mode.hook_after = hook_after < 0 ? std::nullopt : std::optional<int64_t>(hook_after);
   Py_RETURN_NONE;
 }
 
@@ -116,6 +121,7 @@ PyRef create_module() {
   static PyModuleDef definition{PyModuleDef_HEAD_INIT, "framejit._C", nullptr, -1, methods.data()};
   PyRef module = PyRef::check(PyModule_Create(&definition));
   add_callable_types(module.get());
+  hook::add_functions(module.get());
   trace_error = PyRef::check(PyErr_NewException("framejit.TraceError", PyExc_RuntimeError, nullptr))
                     .release();
   const PyRef natives = PyRef::steal(tracer::create_natives_module());

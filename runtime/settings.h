@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace framejit::runtime {
 
@@ -25,6 +26,7 @@ struct TestMode {
   bool is_exit_armed = false;
   int64_t jump_after = 0;
   int64_t guards_until_exit = 0;
+  std::optional<int64_t> hook_after;
 };
 
 inline Counters counters;

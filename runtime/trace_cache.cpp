@@ -3,27 +3,17 @@
 #include <algorithm>
 #include <set>
 
-#include "guards/tensors.h"
 #include "ir/dead_code.h"
-#include "ir/layout.h"
 #include "ir/trace_verifier.h"
+#include "runtime/hook/pause.h"
+#include "runtime/journey.h"
 #include "runtime/settings.h"
+#include "runtime/trace_limits.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/known.h"
 
 namespace framejit::runtime {
 namespace {
-
-constexpr int kTracesPerEntry = 32;
-constexpr int kTracesPerCallable = 512;
-// An exit that is taken only once is not worth compiling for.
-constexpr int64_t kHotExit = 2;
-// Recursion reaches one instruction by any number of call paths.
-constexpr int kPathsPerInstruction = 24;
-constexpr int64_t kMostIdleIterations = 200'000;
-// Leaving a trace costs about as much as compiling this many operators saves.
-constexpr int64_t kOperatorsPerExit = 8;
-constexpr int kMostDoublings = 10;
 
 std::set<TraceCache*>& all_caches() {
   static auto& caches = *new std::set<TraceCache*>();  // Callables may outlive static objects.
@@ -45,90 +35,20 @@ PyRef call_in_cpython(PyObject* callee, std::span<PyObject* const> arguments, Py
 }
 
 // False if that raised, as it does in tests and when warnings are errors.
-bool report_fault(const std::string& fault, bool must_raise) {
+bool report_fault(const std::string& fault, bool must_raise, Requester requester) {
   const std::string message = "framejit could not compile a call: " + fault;
-  if (!must_raise) return PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 1) == 0;
-  PyErr_SetString(trace_error, message.c_str());
-  return false;
-}
-
-std::string describe_limit(const Entry& entry) {
-  using std::to_string;
-  if (entry.recordings >= kTracesPerEntry) {
-    return describe_changing_value(entry) + " keeps changing, and the limit of " +
-           to_string(kTracesPerEntry) + " traces is reached";
+  if (must_raise) {
+    PyErr_SetString(trace_error, message.c_str());
+    return false;
   }
-  return entry.paths_here >= kPathsPerInstruction
-             ? "the depth of recursion keeps changing, and the limit of " +
-                   to_string(kPathsPerInstruction) + " call paths is reached"
-             : "the limit of " + to_string(kTracesPerCallable) +
-                   " traces for one compiled callable is reached";
-}
-
-// Weighs what one call's way from trace to trace costs against the operators that it runs.
-class Journey {
- public:
-  // False if the rest of the call is better left to CPython.
-  bool arrive(const StopSite& stop, Entry& entry) {
-    ++stops_;
-    operators_ += stop.operators_before;
-    if (stop.operators_before > 0) idle_iterations_ = 0;
-    if (stop.kind != Stop::kJump || test_mode.jump_after != 0) return true;
-    if (++idle_iterations_ > longest_.iterations) {
-      longest_ = {idle_iterations_, operators_};
-      longest_entry_ = &entry;
-    }
-    if (idle_iterations_ > kMostIdleIterations) entry.idle_loop = {idle_iterations_};
-    return entry.idle_loop.pays();
-  }
-
-  void finish(const Program& last) {
-    if (longest_entry_ == nullptr) return;
-    longest_entry_->idle_loop = {longest_.iterations,
-                                 operators_ + last.operator_count - longest_.operators_after};
-  }
-
-  [[nodiscard]] bool has_paid() const { return operators_ >= kOperatorsPerExit * stops_; }
-
- private:
-  int64_t stops_ = 0;
-  int64_t operators_ = 0;
-  int64_t idle_iterations_ = 0;
-  IdleLoop longest_;  // with the operators before it
-  Entry* longest_entry_ = nullptr;
-};
-
-// Whether the failed guard took for a constant what has now been seen to vary.
-bool learn_from_failure(CompiledTrace& trace, const RunResult& result) {
-  const auto speculation = trace.recording.speculations.find(result.stop->instruction);
-  if (speculation == trace.recording.speculations.end()) return false;
-  tracer::ValueHistory& history = trace.entry->history;
-  if (trace.recording.trace[speculation->first].op != ir::Op::kGuardTensor) {
-    history.mark_varied(speculation->second);
-    return true;
-  }
-  const auto actual =
-      result.value ? guards::describe(guards::unwrap(result.value.get())) : std::nullopt;
-  return actual && history.note_shape(speculation->second, ir::hints_of(actual->type.sizes),
-                                      ir::hints_of(actual->type.strides));
-}
-
-// Drops a trace that a new recording will improve on: one that took a changing number or size for
-// a constant, or that recorded what only the first call does, such as filling a cache.
-bool retire_if_outdated(const std::shared_ptr<CompiledTrace>& trace, const RunResult& result) {
-  if (test_mode.is_exit_armed || trace->entry->recordings >= kTracesPerEntry) return false;
-  const bool served_only_first_call =
-      trace->number == 0 && trace->replays == kHotExit &&
-      trace->stops[trace->program.index_of(*result.stop)] == kHotExit;
-  if (!learn_from_failure(*trace, result) && !served_only_first_call) return false;
-  std::erase(trace->entry->traces, trace);
-  return true;
+  return requester == Requester::kHook ||
+         PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 1) == 0;
 }
 
 }  // namespace
 
-TraceCache::TraceCache(const CompileOptions& options)
-    : options_(options), table_(std::make_shared<TraceTable>()) {
+TraceCache::TraceCache(const CompileOptions& options, Requester requester)
+    : options_(options), table_(std::make_shared<TraceTable>(requester)) {
   all_caches().insert(this);
 }
 
@@ -136,7 +56,11 @@ TraceCache::~TraceCache() { all_caches().erase(this); }
 
 void TraceCache::clear() {
   fallbacks_.clear();
-  const auto dropped = std::exchange(table_, std::make_shared<TraceTable>());
+  drop_traces();
+}
+
+void TraceCache::drop_traces() {
+  const auto dropped = std::exchange(table_, std::make_shared<TraceTable>(table_->requester));
 }
 
 void TraceCache::clear_all() {
@@ -149,18 +73,26 @@ void TraceCache::clear_all() {
 }
 
 template <class Accepts, class Run>
-TraceCache::Progress TraceCache::run_first_match(Entry& entry, Accepts accepts, Run run_program) {
+TraceCache::Progress TraceCache::run_first_match(Tally& tally, Entry& entry, Accepts accepts,
+                                                 Run run_program) {
   for (size_t index = 0; index < entry.traces.size(); ++index) {
     if (!accepts(*entry.traces[index])) continue;
     std::shared_ptr<CompiledTrace> trace = entry.traces[index];
     RunResult result = run_program(trace->program);
-    if (result.stop != nullptr) ++trace->stops[trace->program.index_of(*result.stop)];
+    if (result.stop != nullptr) {
+      ++trace->stops[trace->program.index_of(*result.stop)];
+      ++tally.stops;
+    }
     if (result.stop != nullptr && result.stop->kind == Stop::kEntryGuard) {
       trace->last_refusal = result.stop;
       continue;
     }
     ++counters.replays;
     ++trace->replays;
+    ++tally.replays;
+    tally.host_steps += trace->host_steps;
+    tally.operators +=
+        result.stop != nullptr ? result.stop->operators_before : trace->program.operator_count;
     entry.backoff.note_hit();
     if (index > 0 && index < entry.traces.size())
       std::swap(entry.traces[index - 1], entry.traces[index]);
@@ -170,12 +102,19 @@ TraceCache::Progress TraceCache::run_first_match(Entry& entry, Accepts accepts, 
 }
 
 PyRef TraceCache::call(PyObject* callee, std::span<PyObject* const> arguments, PyObject* keywords) {
+  const hook::Fence fence;
+  std::optional<PyRef> result = try_call(callee, arguments, keywords);
+  return result ? *std::move(result) : call_in_cpython(callee, arguments, keywords);
+}
+
+std::optional<PyRef> TraceCache::try_call(PyObject* callee, std::span<PyObject* const> arguments,
+                                          PyObject* keywords) {
   ++counters.calls;
   if (cpython::is_being_debugged(PyThreadState_Get()) || !table_->root.backoff.should_try())
-    return call_in_cpython(callee, arguments, keywords);
+    return std::nullopt;
   const std::shared_ptr<TraceTable> table = table_;
   Progress progress = run_first_match(
-      table->root,
+      table->tally, table->root,
       [&](const CompiledTrace& trace) {
         return trace.argument_count == arguments.size() &&
                has_same_keywords(trace.keywords.get(), keywords);
@@ -186,15 +125,16 @@ PyRef TraceCache::call(PyObject* callee, std::span<PyObject* const> arguments, P
     return std::move(progress.result.value);
   if (progress.trace) return follow(*table, std::move(progress));
   if (!may_record(*table, table->root, {})) {
-    return PyErr_Occurred() != nullptr ? PyRef{} : call_in_cpython(callee, arguments, keywords);
+    return PyErr_Occurred() != nullptr ? std::optional(PyRef{}) : std::nullopt;
   }
 
   auto trace = std::make_shared<CompiledTrace>();
   trace->origin = "entry";
   trace->argument_count = arguments.size();
   trace->keywords = PyRef::borrow(keywords);
-  tracer::Recorded recorded =
-      tracer::record_call(callee, arguments, keywords, recording_options(*table, table->root));
+  tracer::Recorded recorded = hook::paused([&] {
+    return tracer::record_call(callee, arguments, keywords, recording_options(*table, table->root));
+  });
   return follow(*table,
                 finish_recording(std::move(recorded), *table, table->root, std::move(trace)));
 }
@@ -212,7 +152,7 @@ PyRef TraceCache::follow(TraceTable& table, Progress progress) {
     }
     if (entry.backoff.should_try()) {
       Progress next = run_first_match(
-          entry, [](const CompiledTrace&) { return true; },
+          table.tally, entry, [](const CompiledTrace&) { return true; },
           [&](const Program& program) { return run(program, progress.result.slots); });
       if (next.trace) {
         progress = std::move(next);
@@ -252,27 +192,22 @@ TraceCache::Progress TraceCache::record_from(TraceTable& table, Entry& entry, Pr
   auto trace = std::make_shared<CompiledTrace>();
   trace->origin = (stop.kind == Stop::kJump ? "loop at " : "exit at ") +
                   tracer::describe(from.recording.sites[stop.instruction]);
-  tracer::Recorded recorded = tracer::record_from(rest_of(from.program, std::move(progress.result)),
-                                                  from.program.exits[stop.exit].variations,
-                                                  recording_options(table, entry));
-
+  tracer::Recorded recorded = hook::paused([&] {
+    return tracer::record_from(rest_of(from.program, std::move(progress.result)),
+                               from.program.exits[stop.exit].variations,
+                               recording_options(table, entry));
+  });
   return finish_recording(std::move(recorded), table, entry, std::move(trace));
 }
 
 // For a call that no trace of the entry took. May set Python's error if it is false.
 bool TraceCache::may_record(TraceTable& table, Entry& entry, const tracer::Site& site) {
   if (test_mode.is_exit_armed) return false;
-  const bool is_table_full =
-      table.recordings >= kTracesPerCallable || entry.paths_here >= kPathsPerInstruction;
-  if (entry.recordings >= kTracesPerEntry ||
-      (is_table_full && &entry != &table.root && test_mode.jump_after == 0)) {
+  if (is_at_limit(table, entry)) {
     note_limit(table, entry, site);
     return false;
   }
-  if (entry.misses_before_next_recording > 0) {
-    --entry.misses_before_next_recording;
-    return false;
-  }
+  if (!is_recording_due(table, entry)) return false;
   if (entry.recordings < tracer::kCrowdedEntry) return true;
   for (const auto& trace : entry.traces) {
     if (trace->last_refusal != nullptr)
@@ -287,7 +222,7 @@ void TraceCache::note_limit(TraceTable& table, Entry& entry, const tracer::Site&
     entry.limit_note = {tracer::describe(site), describe_limit(entry)};
   const auto note = entry.limit_note;
   ++fallbacks_[note];
-  if (std::exchange(table.has_warned, true)) return;
+  if (table.requester == Requester::kHook || std::exchange(table.has_warned, true)) return;
   PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
                    "framejit: %s; calls that no trace fits run in CPython from %s on",
                    note.second.c_str(), note.first.c_str());
@@ -306,6 +241,7 @@ tracer::RecordingOptions TraceCache::recording_options(TraceTable& table, Entry&
 }
 
 void TraceCache::compile(CompiledTrace& trace) {
+  const hook::Pause pause;
   ir::Trace& code = trace.recording.trace;
   ir::remove_dead_code(code);
   ir::verify(code);
@@ -313,6 +249,8 @@ void TraceCache::compile(CompiledTrace& trace) {
   trace.recording.backend_notes.clear();
   trace.targets.resize(trace.program.exits.size());
   trace.stops.resize(trace.program.stop_sites.size());
+  trace.host_steps =
+      std::ssize(trace.program.applications) + std::ssize(trace.program.residual_steps);
   counters.graphs += trace.program.graph_count;
   for (const GraphStep& step : trace.program.graph_steps) {
     counters.kernels += static_cast<int64_t>(step.graph->kernel_count());
@@ -326,15 +264,13 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
   ++counters.recordings;
   counters.recorded_ops += recorded.recording.recorded_ops;
   counters.missed_ops += recorded.recording.missed_ops;
+  ++table.tally.recordings;
+  table.tally.operators += recorded.recording.recorded_ops;
   const std::optional<tracer::Fallback> fallback = recorded.recording.fallback;
   if (fallback) note_fallback(fallback->where, fallback->reason);
   const bool is_refused = fallback && options_.fullgraph;
 
-  entry.aborted_recordings = recorded.is_complete ? 0 : entry.aborted_recordings + 1;
-  if (entry.aborted_recordings > tracer::kCrowdedEntry) {
-    entry.misses_before_next_recording =
-        1 << std::min(entry.aborted_recordings - tracer::kCrowdedEntry, kMostDoublings);
-  }
+  note_recording(entry, recorded.is_complete);
   PyRef backend_error;
   if (recorded.is_complete && !is_refused) {
     trace->recording = std::move(recorded.recording);
@@ -357,7 +293,7 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
   }
   if (!recorded.fault.empty()) {
     note_fallback("the compiled call", "the compiler failed: " + recorded.fault);
-    entry.recordings = kTracesPerEntry;  // It would only fail, and warn, again.
+    close_entry(entry);  // It would only fail, and warn, again.
     entry.limit_note = {"the compiled call", "the compiler failed: " + recorded.fault};
     table.has_warned = true;
   }
@@ -367,7 +303,7 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
   if (result && backend_error)
     return {std::move(trace), {nullptr, ir::Resume::kThrow, std::move(backend_error)}};
   if (result && !recorded.fault.empty() &&
-      !report_fault(recorded.fault, options_.fullgraph || test_mode.is_strict))
+      !report_fault(recorded.fault, options_.fullgraph || test_mode.is_strict, table.requester))
     result = {};
   if (result && is_refused) {
     result = {};

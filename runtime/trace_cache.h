@@ -26,19 +26,25 @@ class TraceCache {
  public:
   using Fallbacks = std::map<std::pair<std::string, std::string>, int64_t>;  // where, reason
 
-  explicit TraceCache(const CompileOptions& options);
+  explicit TraceCache(const CompileOptions& options, Requester requester = Requester::kUser);
   TraceCache(const TraceCache&) = delete;
   TraceCache& operator=(const TraceCache&) = delete;
   ~TraceCache();
 
   // Follows the vectorcall convention. Null, with Python's error set, if the call raises.
   PyRef call(PyObject* callee, std::span<PyObject* const> arguments, PyObject* keywords);
+  // Likewise, but empty if the whole call is for CPython to run.
+  std::optional<PyRef> try_call(PyObject* callee, std::span<PyObject* const> arguments,
+                                PyObject* keywords);
 
   void clear();
+  // Keeps the notes on fallbacks.
+  void drop_traces();
   static void clear_all();
 
   [[nodiscard]] const CompileOptions& options() const { return options_; }
   [[nodiscard]] const Fallbacks& fallbacks() const { return fallbacks_; }
+  [[nodiscard]] const Tally& tally() const { return table_->tally; }
   void for_each_trace(const std::function<void(const CompiledTrace&)>& visit) const {
     table_->for_each_trace(visit);
   }
@@ -51,7 +57,7 @@ class TraceCache {
   };
 
   template <class Accepts, class Run>
-  static Progress run_first_match(Entry& entry, Accepts accepts, Run run_program);
+  static Progress run_first_match(Tally& tally, Entry& entry, Accepts accepts, Run run_program);
   PyRef follow(TraceTable& table, Progress progress);
   static bool may_go_on(Progress& progress);
   Progress record_from(TraceTable& table, Entry& entry, Progress progress);

@@ -29,6 +29,7 @@ struct CompiledTrace {
   std::vector<int64_t> stops;              // by stop site
   const StopSite* last_refusal = nullptr;  // the entry guard that failed last
   int64_t replays = 0;
+  int64_t host_steps = 0;  // what it leaves to C++, other than graphs
 };
 
 // Keeps calls from paying for the guards of traces that mostly refuse them.
@@ -90,9 +91,25 @@ struct Entry {
   std::pair<std::string, std::string> limit_note;  // where, and why
 };
 
+// Who wants a callable compiled. What the hook chose has fewer recordings, and never warns.
+enum class Requester : bool { kUser, kHook };
+
+// What a callable's traces have done so far.
+struct Tally {
+  int64_t recordings = 0;
+  int64_t replays = 0;
+  int64_t operators = 0;  // recorded or replayed
+  int64_t host_steps = 0;
+  int64_t stops = 0;  // refusals too
+};
+
 // Entries live as long as the table, which a running call shares.
 class TraceTable {
  public:
+  explicit TraceTable(Requester requester) : requester(requester) {}
+
+  Requester requester;
+  Tally tally;
   Entry root;
   tracer::PlaceHistory places;
   int recordings = 0;

@@ -1,6 +1,6 @@
 """The C++ extension. Import torch first: it loads the libraries that the extension links to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, final, type_check_only
 
 @type_check_only
@@ -82,15 +82,36 @@ def assign_pieces(
 
 def describe(compiled: Compiled, /) -> Description: ...
 def set_test_mode(
-    *, strict: bool = False, forced_exits: bool = False, split: bool = False, jump_after: int = 0
+    *,
+    strict: bool = False,
+    forced_exits: bool = False,
+    split: bool = False,
+    jump_after: int = 0,
+    hook_after: int = -1,
 ) -> None:
     """Applies to traces recorded afterwards.
 
     `strict` makes a fault in the compiler raise instead of warn. `forced_exits` compiles the
     countdown of `force_exit` into each guard. `split` starts a segment, with a guard and a
     snapshot of its own, before every bytecode instruction. `jump_after` ends each trace after that
-    many instructions, so that a call runs as a chain of traces.
+    many instructions, so that a call runs as a chain of traces. `hook_after` makes the hook
+    compile any function once it has been called that many times, and give none up.
     """
+
+def install_hook(
+    tensor_class: type, subject_classes: tuple[type, ...], roles: Mapping[str, int], /
+) -> None: ...
+def uninstall_hook() -> None: ...
+def describe_roots(
+    is_wanted: Callable[[int, int], bool], /
+) -> list[tuple[str, str | None, Description | None]]:
+    """For all that the hook has compiled: a name, why it was given up, and a description.
+
+    Only those get one for which `is_wanted(id(subject), id(routine))`, which are a hook::Key.
+    """
+
+def call_without_callers(function: Callable[..., Any], /, *args: Any) -> Any:
+    """Calls it as if the thread had no frames."""
 
 def force_exit(n: int, /) -> None:
     """Fail the nth guard checked from now on; 0 disarms. While armed, nothing new is recorded."""

@@ -6,6 +6,7 @@ from framejit import partition
 from framejit._api import compile, disable
 from framejit._C import TraceError, reset, stats
 from framejit._explain import explain
+from framejit._hook import install, uninstall
 from framejit._marks import mark_dynamic
 
 __all__ = [
@@ -13,8 +14,10 @@ __all__ = [
     "compile",
     "disable",
     "explain",
+    "install",
     "mark_dynamic",
     "partition",
     "reset",
     "stats",
+    "uninstall",
 ]

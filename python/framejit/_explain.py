@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import framejit._C as _C
+from framejit._hook import roots_for
 from framejit._module import ModuleWrapper, call_of
 
 _GUARDS_SHOWN = 12
@@ -22,29 +23,51 @@ class Report(str):
 
 
 def explain(fast: Callable[..., Any]) -> Report:
-    """Report on a compiled callable: its traces, guards, exits, residual calls and kernels."""
+    """Report on a compiled callable: its traces, guards, exits, residual calls and kernels.
+
+    Given a plain function, module or optimizer, report on what the hook has compiled for it.
+    """
     compiled = fast.__func__ if isinstance(fast, types.MethodType) else call_of(fast)
     if not isinstance(compiled, _C.Compiled):
+        if roots := roots_for(fast):
+            return Report("\n".join(_hook_lines(roots)))
         raise TypeError(
             f"framejit.explain needs a result of framejit.compile, not {type(fast).__name__} "
             "(with disable=True or FRAMEJIT_DISABLE=1, nothing is compiled)"
         )
-    report = "\n".join(_report_lines(compiled))
+    target = compiled._framejit_target
+    name = getattr(target, "__qualname__", type(target).__qualname__)
+    backend = compiled._framejit_options["backend"]
+    report = "\n".join(_report_lines(name, _C.describe(compiled), backend))
     if isinstance(fast, ModuleWrapper) and fast._framejit_forward is not None:
         report += f"\n\n{explain(fast._framejit_forward)}"
     return Report(report)
 
 
-def _report_lines(compiled: _C.Compiled) -> Iterator[str]:
-    target, description = compiled._framejit_target, _C.describe(compiled)
+def _hook_lines(roots: list[tuple[str, str | None, _C.Description | None]]) -> Iterator[str]:
+    if not any(description for _, _, description in roots):
+        yield "The hook has not compiled it on its own.\n"
+    for name, verdict, description in roots:
+        if description and verdict:
+            yield f"{name}: given up, as {verdict}"
+            yield from _section("Handed to CPython", _events(description["fallbacks"]))
+        elif description:
+            yield from _report_lines(name, description)
+        if description:
+            yield ""
+    others = Counter(name for name, verdict, description in roots if not (verdict or description))
+    yield from _section("Also compiled by the hook", [n + _times(c) for n, c in others.items()])
+
+
+def _report_lines(name: str, description: _C.Description, backend: Any = None) -> Iterator[str]:
     traces, fallbacks = description["traces"], description["fallbacks"]
     totals = (
         _counted(len(traces), "trace"),
         _counted(sum(trace["replays"] for trace in traces), "replay"),
         _counted(sum(count for _, _, count in fallbacks), "fallback"),
     )
-    yield f"{getattr(target, '__qualname__', type(target).__qualname__)}: {', '.join(totals)}"
-    if (backend := compiled._framejit_options["backend"]) is not None:
+    yield f"{name}: {', '.join(totals)}"
+    if backend is not None:
         yield f"Backend: {backend.__name__}"
     if not traces and not fallbacks:
         yield "Nothing is recorded until it is called."

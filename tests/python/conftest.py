@@ -20,6 +20,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--every-guard", action="store_true", help="force every guard to fail, not a sample"
     )
+    parser.addoption(
+        "--every-program", action="store_true", help="run all programs under the hook, not a sample"
+    )
     parser.addoption("--guard-seed", type=int, default=0, help="chooses the sample of guards")
     parser.addoption(
         "--device",

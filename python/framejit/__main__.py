@@ -1,0 +1,5 @@
+"""`python -m framejit`."""
+
+from framejit._launch import main
+
+main()

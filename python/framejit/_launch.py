@@ -71,17 +71,18 @@ def _prepare(arguments: list[str]) -> _Program:
 
 def _prepare_script(arguments: list[str]) -> _Program:
     path = os.path.join(os.getcwd(), arguments[0])
-    names = _new_main(arguments)
     if pkgutil.get_importer(path) is not None:
         sys.path[: 0 if sys.flags.safe_path else 1] = [path]
+        _new_main(arguments)
         return _run_module_as_main, "__main__", False
-    _set_first_path(os.path.dirname(os.path.realpath(path)))
     is_source = not path.endswith(".pyc")
     loader = (SourceFileLoader if is_source else SourcelessFileLoader)("__main__", path)
     try:
         content = loader.get_data(path)
     except OSError as error:
         _fail(f"can't open file {path!r}: [Errno {error.errno}] {error.strerror}")
+    _set_first_path(os.path.dirname(os.path.realpath(path)))
+    names = _new_main(arguments)
     names.update(__file__=path, __cached__=None, __loader__=loader)
     return exec, compile(content, path, "exec") if is_source else loader.get_code("__main__"), names
 
@@ -90,9 +91,10 @@ def _new_main(argv: list[str]) -> dict[str, Any]:
     sys.argv[:] = argv
     names = vars(sys.modules["__main__"])
     names.clear()
-    names.update(vars(ModuleType("__main__")), __loader__=BuiltinImporter, __builtins__=builtins)
+    names.update(vars(ModuleType("__main__")), __loader__=BuiltinImporter)
     if sys.version_info < (3, 14):
         names["__annotations__"] = {}
+    names["__builtins__"] = builtins
     return names
 
 

@@ -104,7 +104,7 @@ def test_each_decorated_function_has_traces_of_its_own():
 def test_a_closure_that_is_made_for_each_call_is_compiled():
     for _ in range(CALLS):
         scale = torch.randn(3)
-        assert_same((lambda x: x * scale + 1)(scale), scale * scale + 1)  # noqa: B023
+        assert_same((lambda x: x * scale + 1)(scale), scale * scale + 1)
     assert framejit.stats()["recordings"] == 1
     assert framejit.stats()["replays"] > 0
 

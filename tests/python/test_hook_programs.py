@@ -1,6 +1,5 @@
 """The programs and cases, with the hook in place of `compile`. `--every-program` runs them all."""
 
-import pytest
 
 import framejit
 from catalog import CASES, SCENARIOS

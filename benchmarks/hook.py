@@ -1,0 +1,155 @@
+"""What the process-wide hook gains on an unmodified training script, and costs plain Python."""
+
+import argparse
+import json
+import logging
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import torch
+
+import framejit
+
+TRAIN = Path(__file__).parents[1] / "examples" / "train.py"
+LOSS_TOLERANCE = 1e-4
+
+
+class Point:
+    def __init__(self, x: int) -> None:
+        self.x = x
+
+    @property
+    def double(self) -> int:
+        return 2 * self.x
+
+    def plus(self, other: int) -> int:
+        return self.double + other
+
+
+def arithmetic() -> object:
+    total = 0
+    for number in range(20_000):
+        total += number * number % 7
+    return total
+
+
+def recursion(n: int = 19) -> int:
+    return n if n < 2 else recursion(n - 1) + recursion(n - 2)
+
+
+def methods() -> object:
+    return [Point(number).plus(1) for number in range(5_000)]
+
+
+def generators() -> object:
+    def evens(limit: int) -> Iterator[int]:
+        for number in range(limit):
+            yield 2 * number
+
+    return sum(number + 1 for number in evens(10_000))
+
+
+def library_code() -> object:
+    record = logging.makeLogRecord({"msg": "step %d", "args": (1,)})
+    lines = [logging.Formatter("%(levelname)s %(message)s").format(record) for _ in range(200)]
+    return json.dumps([{"line": line} for line in lines], indent=1)
+
+
+PLAIN_PYTHON: list[Callable[[], object]] = [
+    arithmetic,
+    recursion,
+    methods,
+    generators,
+    library_code,
+]
+
+
+def alone(work: Callable[[], object]) -> None:
+    for _ in range(10):
+        work()
+
+
+def between_tensors(work: Callable[[], object]) -> None:
+    for _ in range(10):
+        torch.empty(1)
+        work()
+
+
+def short_calls() -> None:
+    """The worst case: short calls, from a loop that also makes tensors."""
+    point = Point(1)
+    for _ in range(10):
+        torch.empty(1)
+        for number in range(5_000):
+            point.plus(number)
+
+
+def slowdown(run: Callable[[], None], rounds: int) -> float:
+    def lap(prepare: Callable[[], None]) -> float:
+        prepare()
+        run()  # CPython specialises its bytecode anew
+        start = time.thread_time()
+        run()
+        return time.thread_time() - start
+
+    try:
+        return median(lap(framejit.install) / lap(framejit.uninstall) for _ in range(rounds))
+    finally:
+        framejit.uninstall()
+
+
+def report_plain_python(rounds: int) -> None:
+    print("| Time under the hook, over time without | Alone | Between tensor operators |")
+    print("|---|---|---|")
+    for work in PLAIN_PYTHON:
+        ratios = (slowdown(partial(loop, work), rounds) for loop in (alone, between_tensors))
+        print(f"| `{work.__name__}` | {' | '.join(f'{ratio:.2f}' for ratio in ratios)} |")
+    print(f"| `short_calls` | | {slowdown(short_calls, rounds):.2f} |")
+
+
+def train(*launcher: str, epochs: int) -> tuple[float, float, list[float]]:
+    """The process's time, its last epoch's, and each epoch's loss."""
+    start = time.perf_counter()
+    command = [sys.executable, *launcher, str(TRAIN), "--epochs", str(epochs)]
+    output = subprocess.check_output(command, text=True)
+    seconds = time.perf_counter() - start
+    rows = re.findall(r"loss ([\d.]+),.* ([\d.]+) s", output)
+    return seconds, float(rows[-1][1]), [float(loss) for loss, _ in rows]
+
+
+def report_training(runs: int, epochs: int) -> None:
+    whole, steady, difference = [], [], 0.0
+    for _ in range(runs):
+        plain, hooked = train(epochs=epochs), train("-m", "framejit", epochs=epochs)
+        whole.append(plain[0] / hooked[0])
+        steady.append(plain[1] / hooked[1])
+        pairs = zip(hooked[2], plain[2], strict=True)
+        difference = max(difference, *(abs(got - want) / want for got, want in pairs))
+    print(f"\n| `{TRAIN.name}` under `python -m framejit` | |\n|---|---|")
+    print(f"| Speed-up of the whole process | {median(whole):.2f} |")
+    print(f"| Speed-up of the last epoch | {median(steady):.2f} |")
+    print(f"| Largest relative difference in a loss | {difference:.0e} |")
+    if difference > LOSS_TOLERANCE:
+        sys.exit("error: the losses differ from eager's")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.hook", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=21, help="of each plain Python workload")
+    parser.add_argument("--runs", type=int, default=3, help="of the script, each way")
+    parser.add_argument("--epochs", type=int, default=10)
+    args = parser.parse_args()
+    if args.rounds:
+        report_plain_python(args.rounds)
+    if args.runs:
+        report_training(args.runs, args.epochs)
+
+
+if __name__ == "__main__":
+    main()

@@ -336,6 +336,13 @@ def test_debuggers_see_every_call(set_tool):
     assert stats_since(before)["replays"] == 1
 
 
+def test_stand_ins_still_run_after_a_debugger():
+    sys.settrace(lambda *_: None)
+    sys.settrace(None)
+    assert repeat(lambda x: x * sum([0.25, 0.25]), torch.ones(())) == 0.5
+    assert framejit.stats()["replays"] > 0
+
+
 def test_profilers_see_every_call():
     repeat(activate, torch.ones(2))
     assert compiled_names() == ["activate"]

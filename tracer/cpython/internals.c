@@ -177,12 +177,13 @@ int fj_has_pending_work(PyThreadState* thread) {
   return _Py_atomic_load_relaxed(&thread->interp->ceval.eval_breaker);
 }
 
+// Code with none at all would loop in RESUME forever, once a debugger or profiler has been on.
 void fj_hide_code(PyObject* code) {
-  ((PyCodeObject*)code)->_co_firsttraceable = (int)Py_SIZE(code);
+  ((PyCodeObject*)code)->_co_firsttraceable = (int)Py_SIZE(code) - 1;
 }
 
 int fj_is_code_hidden(PyObject* code) {
-  return ((PyCodeObject*)code)->_co_firsttraceable == Py_SIZE(code);
+  return ((PyCodeObject*)code)->_co_firsttraceable == Py_SIZE(code) - 1;
 }
 
 static Py_ssize_t entry_in_bucket(const PyDictKeysObject* keys, size_t bucket) {

@@ -43,7 +43,7 @@ void fj_finish_generator(PyObject* generator);
 // Whether a signal, another thread or the collector is waiting for its turn.
 int fj_has_pending_work(PyThreadState* thread);
 
-// Keeps a function's frames out of tracebacks and stack walks.
+// Keeps a function's frames out of tracebacks and stack walks. Its last instruction must never run.
 void fj_hide_code(PyObject* code);
 int fj_is_code_hidden(PyObject* code);
 

@@ -25,6 +25,7 @@ add_library(
   ir/rules/rules.cpp
   ir/size_parser.cpp
   partition/arena.cpp
+  partition/batch.cpp
   partition/fuse.cpp
   partition/fusion_group.cpp
   partition/kernel_plan.cpp
@@ -49,6 +50,7 @@ add_library(
   codegen/cuda/gpu_kernel.cpp
   codegen/cuda/gpu_math.cpp
   codegen/cuda/gpu_memory.cpp
+  codegen/cuda/gpu_parameters.cpp
   codegen/cuda/gpu_threads.cpp
   codegen/cuda/ptx.cpp
   codegen/element_emitter.cpp
@@ -59,6 +61,7 @@ add_library(
   runtime/boxed_call.cpp
   runtime/compiled_graph.cpp
   runtime/cpu_device.cpp
+  runtime/cuda/call_table.cpp
   runtime/cuda/device_scope.cpp
   runtime/cuda/driver.cpp
   runtime/cuda/gpu.cpp

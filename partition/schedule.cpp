@@ -44,9 +44,9 @@ class Scheduler {
     name_tensors();
     find_needs(items);
     std::fill_n(exists_.begin(), graph_.inputs.size(), true);
-    for (FusedItem& item : items) {
-      if (auto* kernel = std::get_if<FusedKernel>(&item)) {
-        add_kernel(std::move(*kernel));
+    for (BatchedItem& item : batch(std::move(items))) {
+      if (auto* kernels = std::get_if<Batch>(&item)) {
+        add_batch(std::move(*kernels));
       } else {
         add_node(primitives_.nodes[std::get<ir::NodeId>(item)]);
       }
@@ -149,16 +149,34 @@ class Scheduler {
     return values_[buffer].type != nullptr ? values_[buffer].type->device : ir::Device{};
   }
 
-  void add_kernel(FusedKernel kernel) {
-    std::vector<GraphValue> used;
-    for (const auto& [buffer, offset] : kernel.arguments) {
-      if (is_tensor_memory(buffer)) used.push_back(buffer);
-      kernel.is_on_host.push_back(!device_of(buffer).is_cuda());
+  std::vector<BatchedItem> batch(std::vector<FusedItem> items) const {
+    for (FusedItem& item : items) {
+      auto* kernel = std::get_if<FusedKernel>(&item);
+      if (kernel == nullptr) continue;
+      for (const auto& [buffer, offset] : kernel->arguments) {
+        kernel->is_on_host.push_back(!device_of(buffer).is_cuda());
+      }
     }
+    std::set<BufferId> returned;
+    for (const GraphValue output : graph_.outputs) returned.insert(values_[output].root);
+    return batch_kernels(std::move(items), primitives_, [&](BufferId buffer) {
+      const bool outlives_run = buffer < graph_.inputs.size() || returned.contains(buffer);
+      return outlives_run ? 0 : byte_count(buffer).hint();
+    });
+  }
+
+  void add_batch(Batch batch) {
+    std::vector<GraphValue> used;
+    for (const FusedKernel& kernel : batch.kernels) {
+      for (const auto& [buffer, offset] : kernel.arguments) {
+        if (is_tensor_memory(buffer)) used.push_back(buffer);
+      }
+    }
+    const FusedKernel& first = batch.kernels.front();
     schedule_.scatters_in_any_order |=
-        kernel.device.is_cuda() && kernel.plan.passes.front().has(StoreKind::kScatter);
-    const bool commits = kernel.writes_input;
-    append({std::move(kernel), commits}, used);
+        first.device.is_cuda() && first.plan.passes.front().has(StoreKind::kScatter);
+    const bool commits = std::ranges::any_of(batch.kernels, &FusedKernel::writes_input);
+    append({std::move(batch), commits}, used);
   }
 
   void add_node(const ir::PrimitiveNode& node) {
@@ -206,14 +224,14 @@ class Scheduler {
     };
     std::map<ir::Device, Requests> by_device;
     for (size_t step = 0; step < schedule_.steps.size(); ++step) {
-      const auto* kernel = std::get_if<FusedKernel>(&schedule_.steps[step].action);
-      if (kernel == nullptr) continue;
-      for (const auto& [buffer, offset] : kernel->arguments) {
-        if (is_tensor_memory(buffer)) continue;
-        auto& [requests, position_of] = by_device[device_of(buffer)];
-        const auto [entry, is_new] = position_of.try_emplace(buffer, requests.size());
-        if (is_new) requests.push_back({byte_count(buffer), step});
-        requests[entry->second].last_step = step;
+      for (const FusedKernel& kernel : schedule_.steps[step].kernels()) {
+        for (const auto& [buffer, offset] : kernel.arguments) {
+          if (is_tensor_memory(buffer)) continue;
+          auto& [requests, position_of] = by_device[device_of(buffer)];
+          const auto [entry, is_new] = position_of.try_emplace(buffer, requests.size());
+          if (is_new) requests.push_back({byte_count(buffer), step});
+          requests[entry->second].last_step = step;
+        }
       }
     }
     for (const auto& [device, requests] : by_device) {
@@ -266,13 +284,15 @@ std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphVa
 std::vector<ir::Condition> pins_for_short_loops(const Schedule& schedule) {
   ir::Assumptions pins;
   for (const Schedule::Step& step : schedule.steps) {
-    const auto* kernel = std::get_if<FusedKernel>(&step.action);
-    if (kernel == nullptr || kernel->symbols.empty()) continue;
-    for (const LoopNest& pass : kernel->plan.passes) {
-      if (pass.iterations().hint() < kLargePass || pass.loops.back().size.hint() > kShortLoop)
-        continue;
-      for_each_symbol(kernel->in_graph(pass.loops.back().size),
-                      [&](const ir::Symbol& symbol) { pins.specialize(Size(symbol)); });
+    for (const FusedKernel& kernel : step.kernels()) {
+      if (kernel.symbols.empty()) continue;
+      for (const LoopNest& pass : kernel.plan.passes) {
+        if (kernel.in_graph(pass.iterations()).hint() < kLargePass) continue;
+        const Size innermost = kernel.in_graph(pass.loops.back().size);
+        if (innermost.hint() > kShortLoop) continue;
+        for_each_symbol(innermost,
+                        [&](const ir::Symbol& symbol) { pins.specialize(Size(symbol)); });
+      }
     }
   }
   return pins.conditions();
@@ -283,9 +303,10 @@ std::string describe(const Schedule& schedule, const ir::Graph& graph) {
   for (const Schedule::Step& step : schedule.steps) {
     if (const auto* call = std::get_if<Schedule::Dispatch>(&step.action)) {
       text += "call " + graph.nodes[call->node].call.name + "\n";
-    } else if (const auto* kernel = std::get_if<FusedKernel>(&step.action)) {
+    } else if (const std::span kernels = step.kernels(); !kernels.empty()) {
       text += "kernel";
-      for (const uint32_t origin : kernel->origins) text += " " + graph.nodes[origin].call.name;
+      for (const uint32_t origin : kernels[0].origins) text += " " + graph.nodes[origin].call.name;
+      if (kernels.size() > 1) text += " (" + std::to_string(kernels.size()) + " in one launch)";
       text += "\n";
     }
   }

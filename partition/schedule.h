@@ -2,11 +2,12 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "partition/fuse.h"
+#include "partition/batch.h"
 
 namespace framejit::partition {
 
@@ -30,9 +31,15 @@ struct Schedule {
     ir::GraphValue value;
   };
   struct Step {
-    std::variant<FusedKernel, Allocate, Alias, Dispatch, BumpVersion> action;
+    std::variant<Batch, Allocate, Alias, Dispatch, BumpVersion> action;
     bool commits = false;
     std::vector<ir::GraphValue> released;  // afterwards
+
+    // Those that it launches, if any.
+    [[nodiscard]] std::span<const FusedKernel> kernels() const {
+      const auto* batch = std::get_if<Batch>(&action);
+      return batch != nullptr ? batch->kernels : std::span<const FusedKernel>();
+    }
   };
   struct ArenaBuffer {
     BufferId buffer;
@@ -64,7 +71,7 @@ std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphVa
 // list of points does. Knowing it, a schedule can put another loop innermost.
 std::vector<ir::Condition> pins_for_short_loops(const Schedule& schedule);
 
-// A line for each kernel, with the operators in it, and each dispatcher call.
+// A line for each launch, with the operators in it, and each dispatcher call.
 std::string describe(const Schedule& schedule, const ir::Graph& graph);
 
 }  // namespace framejit::partition

@@ -3,11 +3,34 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 
+#include <algorithm>
 #include <atomic>
+#include <numeric>
 
 #include "codegen/kernel_cache.h"
 
 namespace framejit::runtime {
+namespace {
+
+ir::Shape symbols_of(const partition::Batch& batch) {
+  ir::Shape symbols;
+  for (const partition::FusedKernel& kernel : batch.kernels) {
+    symbols.insert(symbols.end(), kernel.symbols.begin(), kernel.symbols.end());
+  }
+  return symbols;
+}
+
+ir::Shape costs_of(const partition::Batch& batch) {
+  ir::Shape costs;
+  for (const partition::FusedKernel& kernel : batch.kernels) costs.push_back(kernel.cost());
+  return costs;
+}
+
+int64_t share_of(int64_t whole, int64_t part, int64_t parts) {
+  return static_cast<int64_t>(static_cast<__int128_t>(whole) * part / parts);
+}
+
+}  // namespace
 
 at::Tensor allocate_on_cpu(const RunType& type, const int64_t* sizes) {
   const Geometry geometry(type, sizes);
@@ -15,47 +38,82 @@ at::Tensor allocate_on_cpu(const RunType& type, const int64_t* sizes) {
                                        static_cast<c10::ScalarType>(type.dtype));
 }
 
-CpuLaunch::CpuLaunch(codegen::CpuKernel code, const partition::FusedKernel& kernel,
+CpuLaunch::CpuLaunch(codegen::CpuKernel code, const partition::Batch& batch,
                      const AddressNumbers& addresses, ir::SizeProgram& sizes)
-    : code_(std::move(code)), symbols_(kernel.symbols, sizes), cost_(kernel.cost(), sizes) {
-  for (const auto& [buffer, offset] : kernel.arguments) {
-    if (!offset.is_constant())
-      varying_offsets_.emplace_back(arguments_.size(), RunSize(offset, sizes));
-    arguments_.push_back({addresses.at(buffer), offset.hint()});
+    : code_(std::move(code)),
+      argument_count_(batch.kernels.front().arguments.size()),
+      symbol_count_(batch.kernels.front().symbols.size()),
+      symbols_(symbols_of(batch), sizes),
+      costs_(costs_of(batch), sizes) {
+  for (const partition::FusedKernel& kernel : batch.kernels) {
+    for (const auto& [buffer, offset] : kernel.arguments) {
+      if (!offset.is_constant())
+        varying_offsets_.emplace_back(arguments_.size(), RunSize(offset, sizes));
+      arguments_.push_back({addresses.at(buffer), offset.hint()});
+    }
   }
-  has_varying_sizes_ = !kernel.symbols.empty() || !varying_offsets_.empty();
+  is_one_call_ =
+      batch.kernels.size() == 1 && symbol_count_ == 0 && varying_offsets_.empty() &&
+      (code_.task_count == 1 || codegen::useful_threads(batch.kernels.front().cost().hint()) <= 1);
 }
 
-bool CpuLaunch::run_at_sizes(void* const* addresses, const int64_t* sizes) const {
-  RunShape::Buffer buffer;
-  const int64_t* symbols = symbols_.in(sizes, buffer).data();
-  if (varying_offsets_.empty())
-    return run_tasks(addresses, arguments_.data(), symbols, cost_.in(sizes));
-  c10::SmallVector<Argument, 16> arguments(arguments_.begin(), arguments_.end());
-  for (const auto& [argument, offset] : varying_offsets_) {
-    arguments[argument].byte_offset = offset.in(sizes);
+bool CpuLaunch::run_table(void* const* addresses, const int64_t* sizes) const {
+  RunShape::Buffer symbols;
+  RunShape::Buffer costs;
+  Table table{addresses, arguments_.data(), symbols_.in(sizes, symbols).data(),
+              costs_.in(sizes, costs)};
+  c10::SmallVector<Argument, 16> arguments;
+  if (!varying_offsets_.empty()) {
+    arguments.assign(arguments_.begin(), arguments_.end());
+    for (const auto& [argument, offset] : varying_offsets_) {
+      arguments[argument].byte_offset = offset.in(sizes);
+    }
+    table.arguments = arguments.data();
   }
-  return run_tasks(addresses, arguments.data(), symbols, cost_.in(sizes));
+  const int64_t cost = std::reduce(table.costs.begin(), table.costs.end());
+  const int64_t threads =
+      std::min<int64_t>(codegen::useful_threads(cost), code_.task_count * table.costs.size());
+  if (threads > 1) return run_on_threads(table, cost, threads);
+  for (size_t kernel = 0; kernel < table.costs.size(); ++kernel) {
+    if (!run_tasks(table, kernel, 0, code_.task_count)) return false;
+  }
+  return true;
 }
 
-bool CpuLaunch::run_on_threads(void* const* addresses, const Argument* arguments,
-                               const int64_t* symbols, int64_t cost) const {
-  const int64_t tasks_per_thread = at::divup(code_.task_count, codegen::useful_threads(cost));
+bool CpuLaunch::run_tasks(const Table& table, size_t kernel, int64_t begin, int64_t end) const {
+  return code_.entry(table.addresses, table.arguments + (kernel * argument_count_),
+                     table.symbols + (kernel * symbol_count_), begin, end) == 0;
+}
+
+// With the kernels' costs laid end to end, each thread takes an equal stretch.
+bool CpuLaunch::run_on_threads(const Table& table, int64_t cost, int64_t threads) const {
+  threads = std::min<int64_t>(threads, at::get_num_threads());
   std::atomic<bool> failed = false;
-  at::parallel_for(0, code_.task_count, tasks_per_thread, [&](int64_t begin, int64_t end) {
-    if (code_.entry(addresses, arguments, symbols, begin, end) != 0) failed = true;
+  at::parallel_for(0, threads, 1, [&](int64_t first_thread, int64_t end_thread) {
+    int64_t from = share_of(cost, first_thread, threads);
+    int64_t to = share_of(cost, end_thread, threads);
+    for (size_t kernel = 0; to > 0; ++kernel) {
+      const int64_t own = table.costs[kernel];
+      if (from < own) {
+        const int64_t begin = share_of(code_.task_count, std::max<int64_t>(from, 0), own);
+        const int64_t end = share_of(code_.task_count, std::min(to, own), own);
+        if (begin < end && !run_tasks(table, kernel, begin, end)) failed = true;
+      }
+      from -= own;
+      to -= own;
+    }
   });
   return !failed;
 }
 
-std::vector<CpuLaunch> prepare_cpu_launches(std::span<const partition::FusedKernel* const> kernels,
+std::vector<CpuLaunch> prepare_cpu_launches(std::span<const partition::Batch* const> batches,
                                             const AddressNumbers& addresses,
                                             ir::SizeProgram& sizes) {
   std::vector<const partition::KernelPlan*> plans;
-  for (const partition::FusedKernel* kernel : kernels) plans.push_back(&kernel->plan);
+  for (const partition::Batch* batch : batches) plans.push_back(&batch->kernels.front().plan);
   std::vector<CpuLaunch> launches;
   for (codegen::CpuKernel& code : codegen::find_or_compile(plans, at::get_num_threads())) {
-    launches.emplace_back(std::move(code), *kernels[launches.size()], addresses, sizes);
+    launches.emplace_back(std::move(code), *batches[launches.size()], addresses, sizes);
   }
   return launches;
 }

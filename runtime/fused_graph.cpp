@@ -229,22 +229,25 @@ class ProgramBuilder {
 
  private:
   void compile_kernels() {
-    std::vector<const partition::FusedKernel*> cpu_kernels;
-    std::vector<const partition::FusedKernel*> cuda_kernels;
+    std::vector<const partition::Batch*> cpu_batches;
+    std::vector<const partition::Batch*> cuda_batches;
     for (const Schedule::Step& step : schedule_.steps) {
       if (const auto* alias = std::get_if<Schedule::Alias>(&step.action)) {
         aliased_roots_.insert(values_[alias->value].root);
-      } else if (const auto* kernel = std::get_if<partition::FusedKernel>(&step.action)) {
-        (kernel->device.is_cuda() ? cuda_kernels : cpu_kernels).push_back(kernel);
-        if (kernel->device.is_cuda()) program_.gpu_arenas.try_emplace(gpu_for(kernel->device));
-        for (const auto& [buffer, offset] : kernel->arguments) {
+      } else if (const auto* batch = std::get_if<partition::Batch>(&step.action)) {
+        const ir::Device device = batch->kernels.front().device;
+        (device.is_cuda() ? cuda_batches : cpu_batches).push_back(batch);
+        if (device.is_cuda()) program_.gpu_arenas.try_emplace(gpu_for(device));
+      }
+      for (const partition::FusedKernel& kernel : step.kernels()) {
+        for (const auto& [buffer, offset] : kernel.arguments) {
           addresses_.try_emplace(buffer, addresses_.size());
         }
       }
     }
-    cpu_launches_ = prepare_cpu_launches(cpu_kernels, addresses_, program_.sizes);
+    cpu_launches_ = prepare_cpu_launches(cpu_batches, addresses_, program_.sizes);
     cuda_launches_ =
-        cuda::prepare_launches(cuda_kernels, addresses_, program_.sizes, options_.reduce_overhead);
+        cuda::prepare_launches(cuda_batches, addresses_, program_.sizes, options_.reduce_overhead);
     program_.kernel_count = cpu_launches_.size() + cuda_launches_.size();
   }
 
@@ -279,9 +282,10 @@ class ProgramBuilder {
     return binding;
   }
 
-  Action prepare(const partition::FusedKernel& kernel) {
-    kernel_cost_ += kernel.plan.cost().hint();
-    if (kernel.device.is_cuda()) return CudaLaunch{std::move(cuda_launches_[next_cuda_launch_++])};
+  Action prepare(const partition::Batch& batch) {
+    for (const partition::FusedKernel& kernel : batch.kernels) kernel_cost_ += kernel.cost().hint();
+    if (batch.kernels.front().device.is_cuda())
+      return CudaLaunch{std::move(cuda_launches_[next_cuda_launch_++])};
     return Launch{std::move(cpu_launches_[next_cpu_launch_++])};
   }
 
@@ -442,8 +446,7 @@ std::unique_ptr<CompiledGraph> make_fused_graph(const ir::Graph& graph,
                                                 const CompiledGraph::Options& options) {
   const auto lacks_gpu = [&](const Schedule::Step& step) {
     ir::Device device;
-    if (const auto* kernel = std::get_if<partition::FusedKernel>(&step.action))
-      device = kernel->device;
+    if (!step.kernels().empty()) device = step.kernels().front().device;
     if (const auto* made = std::get_if<Schedule::Allocate>(&step.action)) {
       device = values[made->value].type->device;
     }

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "codegen/cuda/gpu_memory.h"
+#include "codegen/cuda/gpu_parameters.h"
 #include "codegen/cuda/gpu_threads.h"
 #include "codegen/cuda/row_flow.h"
 #include "ir/layout.h"
@@ -55,14 +56,14 @@ struct Scope {
 class KernelEmitter {
  public:
   KernelEmitter(llvm::IRBuilder<>& builder, const GpuStage& stage, const GpuTarget& target,
-                std::vector<Value*> buffers, std::vector<Value*> sizes)
+                GpuParameters parameters)
       : b_(builder),
         stage_(stage),
         flow_(find_row_flow(stage.kernel, stage.is_looped).value()),
         elements_(b_, target),
         memory_(b_, elements_, stage.threads),
-        threads_(b_, stage, memory_.thread(), std::move(sizes)),
-        buffers_(std::move(buffers)),
+        threads_(b_, stage, parameters.block, memory_.thread(), std::move(parameters.sizes)),
+        buffers_(std::move(parameters.buffers)),
         is_stored_(buffers_.size()),
         lane_count_(stage.width * stage.height) {
     for (const LoopNest& pass : stage.kernel.passes) {
@@ -440,19 +441,8 @@ class KernelEmitter {
 llvm::Function* emit_gpu_kernel(llvm::Module& module, const GpuStage& stage,
                                 const GpuTarget& target) {
   llvm::IRBuilder<> b(module.getContext());
-  std::vector<llvm::Type*> parameters;
-  for (const GpuBuffer& buffer : stage.buffers) {
-    if (buffer.kind == GpuBuffer::Kind::kValue) {
-      parameters.push_back(b.getInt64Ty());
-    } else if (buffer.kind != GpuBuffer::Kind::kRegisters) {
-      parameters.push_back(b.getPtrTy(kGlobalSpace));
-    }
-  }
-  parameters.insert(parameters.end(), stage.sizes.size(), b.getInt64Ty());
-  auto* function = llvm::Function::Create(llvm::FunctionType::get(b.getVoidTy(), parameters, false),
-                                          llvm::Function::ExternalLinkage,
-                                          kNames[static_cast<size_t>(stage.layout)], module);
-  function->setCallingConv(llvm::CallingConv::PTX_Kernel);
+  llvm::Function* function =
+      declare_kernel(module, kNames[static_cast<size_t>(stage.layout)], stage);
   function->addFnAttr("nvvm.maxntid", std::to_string(stage.threads));
   // Left to itself, ptxas would spill a loop's totals to fit another block on a processor.
   if (stage.is_looped && stage.layout == Layout::kColumns)
@@ -460,16 +450,7 @@ llvm::Function* emit_gpu_kernel(llvm::Module& module, const GpuStage& stage,
   function->setConvergent();
   function->setDoesNotThrow();
   b.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
-
-  llvm::Argument* next = function->arg_begin();
-  std::vector<Value*> buffers;
-  buffers.reserve(stage.buffers.size());
-  for (const GpuBuffer& buffer : stage.buffers) {
-    buffers.push_back(buffer.kind == GpuBuffer::Kind::kRegisters ? nullptr : next++);
-  }
-  std::vector<Value*> sizes;
-  while (next != function->arg_end()) sizes.push_back(next++);
-  KernelEmitter(b, stage, target, std::move(buffers), std::move(sizes)).emit();
+  KernelEmitter(b, stage, target, read_parameters(b, stage)).emit();
   b.CreateRetVoid();
   return function;
 }

@@ -1,6 +1,7 @@
 #include "codegen/cuda/gpu_plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "codegen/cuda/gpu_layout.h"
@@ -21,6 +22,8 @@ using partition::StoreKind;
 constexpr int64_t kTemporaryAlignment = 256;
 // A loop this long gets vectors even if its odd end needs a launch of its own.
 constexpr int64_t kWorthATail = 1 << 22;
+constexpr int64_t kMostParameterWords = 32764 / 8;  // since CUDA 12.1
+constexpr size_t kFewestTableRows = 16;
 
 // Calls `visit` with the buffer and the index of each load and store.
 template <typename Visit>
@@ -230,9 +233,16 @@ class Planner {
 }  // namespace
 
 GpuPlan plan_for_gpu(KernelPlan kernel, std::span<const int64_t> symbols,
-                     std::span<const GpuArgument> arguments, const GpuTarget& target) {
+                     std::span<const GpuArgument> arguments, size_t batch_size,
+                     const GpuTarget& target) {
   set_hints(kernel, symbols);
-  return Planner(std::move(kernel), arguments, target).plan();
+  GpuPlan plan = Planner(std::move(kernel), arguments, target).plan();
+  if (batch_size == 1) return plan;
+  for (GpuStage& stage : plan.stages) {
+    stage.table_rows = std::min<int64_t>(std::bit_ceil(std::max(batch_size, kFewestTableRows)),
+                                         kMostParameterWords / (stage.parameter_count() + 1));
+  }
+  return plan;
 }
 
 }  // namespace framejit::codegen

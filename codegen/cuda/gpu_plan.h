@@ -20,8 +20,9 @@ struct GpuPlan {
 };
 
 // The plan holds for these values of the kernel's symbols only. Similar values give stages with the
-// same code, and other grids and parameters.
+// same code, and other grids and parameters. If `batch_size` is more than one, stages take tables.
 GpuPlan plan_for_gpu(partition::KernelPlan kernel, std::span<const int64_t> symbols,
-                     std::span<const GpuArgument> arguments, const GpuTarget& target);
+                     std::span<const GpuArgument> arguments, size_t batch_size,
+                     const GpuTarget& target);
 
 }  // namespace framejit::codegen

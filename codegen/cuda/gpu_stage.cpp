@@ -1,6 +1,13 @@
 #include "codegen/cuda/gpu_stage.h"
 
+#include <algorithm>
+
 namespace framejit::codegen {
+
+size_t GpuStage::parameter_count() const {
+  return buffers.size() + sizes.size() -
+         std::ranges::count(buffers, GpuBuffer::Kind::kRegisters, &GpuBuffer::kind);
+}
 
 ir::Size GpuStage::item_count() const {
   ir::Size count = 1;
@@ -24,6 +31,7 @@ std::string print(const GpuStage& stage) {
                            stage.turns, stage.parts}) {
     add(choice);
   }
+  add(stage.table_rows);
   add(stage.is_looped);
   add(stage.wraps_vectors);
   add(stage.has_wide_indices);

@@ -61,7 +61,12 @@ struct GpuStage {
 
   int64_t blocks = 1;
   std::vector<ir::Size> sizes;  // the parameters after the buffers
+  // If not zero, one grid serves up to this many calls, and its only parameter is a table of 64-bit
+  // words: the first block of each call, and then each call's parameters. Unused rows start past
+  // the last block.
+  int64_t table_rows = 0;
 
+  [[nodiscard]] size_t parameter_count() const;  // of one call
   [[nodiscard]] ir::Size item_count() const;
   // The loop that vectors lie along in this pass.
   [[nodiscard]] std::optional<size_t> vector_loop(const partition::LoopNest& pass) const;

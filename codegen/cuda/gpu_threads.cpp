@@ -23,12 +23,13 @@ bool is_multiple(Value* count, int64_t factor) {
 
 }  // namespace
 
-GpuThreads::GpuThreads(llvm::IRBuilder<>& builder, const GpuStage& stage, Value* thread,
-                       std::vector<Value*> parameters)
+GpuThreads::GpuThreads(llvm::IRBuilder<>& builder, const GpuStage& stage, Value* block,
+                       Value* thread, std::vector<Value*> parameters)
     : b_(builder),
       stage_(stage),
       index_type_(b_.getIntNTy(stage.has_wide_indices ? 64 : 32)),
       parameters_(std::move(parameters)),
+      block_(to_index(block)),
       thread_(to_index(thread)) {
   for (Value*& parameter : parameters_) parameter = to_index(parameter);
   const bool is_rows = stage.layout == Layout::kRows;
@@ -107,8 +108,7 @@ void GpuThreads::append_counters(Place& place, Value* position, Loops loops, int
 }
 
 Place GpuThreads::item(int repeat) {
-  Value* block = to_index(b_.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, {}));
-  block = multiply(block, value_of(stage_.repeats));
+  Value* block = multiply(block_, value_of(stage_.repeats));
   if (stage_.layout == Layout::kTiles) return tile(add(block, value_of(repeat)));
   const Loops loops = Loops(stage_.kernel.passes[0].loops).first(stage_.kernel.row_depth);
   const int width = stage_.layout == Layout::kRows ? 1 : stage_.width;

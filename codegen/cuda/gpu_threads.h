@@ -21,8 +21,8 @@ struct Place {
 class GpuThreads {
  public:
   // `parameters` has a value for each of the stage's sizes.
-  GpuThreads(llvm::IRBuilder<>& builder, const GpuStage& stage, llvm::Value* thread,
-             std::vector<llvm::Value*> parameters);
+  GpuThreads(llvm::IRBuilder<>& builder, const GpuStage& stage, llvm::Value* block,
+             llvm::Value* thread, std::vector<llvm::Value*> parameters);
 
   // These have the type of an index, which has 32 bits where those are enough.
   llvm::Value* value_of(const ir::Size& size);
@@ -58,6 +58,7 @@ class GpuThreads {
   const GpuStage& stage_;
   llvm::IntegerType* index_type_;
   std::vector<llvm::Value*> parameters_;
+  llvm::Value* block_;
   llvm::Value* thread_;
   llvm::Value* rank_ = nullptr;  // in its team
   llvm::Value* team_ = nullptr;  // in its block

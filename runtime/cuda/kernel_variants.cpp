@@ -23,6 +23,7 @@ KernelVariant::KernelVariant(Gpu& gpu, const codegen::GpuPlan& plan)
     stage.call.blocks = planned.blocks;
     stage.call.parts = planned.parts;
     stage.call.threads = planned.threads;
+    stage.table_rows = planned.table_rows;
     for (size_t id = 0; id < planned.buffers.size(); ++id) {
       if (planned.buffers[id].kind == Kind::kRegisters) continue;
       stage.buffers.emplace_back(planned.buffers[id], byte_size(planned.kernel.buffers[id].dtype));
@@ -64,7 +65,8 @@ std::shared_ptr<const KernelVariant> KernelVariants::find(const Key& key) {
     arguments[argument] = GpuArgument::kUnaligned;
   }
   auto variant = std::make_shared<const KernelVariant>(
-      gpu_, plan_for_gpu(plan_, numbers.first(plan_.symbols.size()), arguments, gpu_.target()));
+      gpu_, plan_for_gpu(plan_, numbers.first(plan_.symbols.size()), arguments, batch_size_,
+                         gpu_.target()));
   const std::scoped_lock lock(mutex_);
   if (variants_.size() == kMostVariants) variants_.clear();
   return variants_[key] = std::move(variant);

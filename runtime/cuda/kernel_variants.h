@@ -18,6 +18,7 @@ class KernelVariant {
 
   [[nodiscard]] size_t launch_count() const { return stages_.size(); }
   [[nodiscard]] int64_t temporary_bytes() const { return temporary_bytes_; }
+  [[nodiscard]] size_t table_rows(size_t launch) const { return stages_[launch].table_rows; }
   // Copies the values of those arguments that are in the host's memory.
   [[nodiscard]] KernelCall call(size_t launch, std::byte* const* arguments,
                                 std::byte* temporary) const;
@@ -26,6 +27,7 @@ class KernelVariant {
   struct Stage {
     KernelCall call;  // with the sizes among its parameters filled in
     std::vector<std::pair<codegen::GpuBuffer, size_t>> buffers;  // each with its element's bytes
+    size_t table_rows = 0;
   };
 
   std::vector<Stage> stages_;
@@ -38,8 +40,12 @@ class KernelVariants {
   // The values of the plan's symbols, then the numbers of the arguments that are not aligned.
   using Key = c10::SmallVector<int64_t, 8>;
 
-  KernelVariants(Gpu& gpu, partition::KernelPlan plan, std::vector<bool> is_on_host)
-      : gpu_(gpu), plan_(std::move(plan)), is_on_host_(std::move(is_on_host)) {}
+  KernelVariants(Gpu& gpu, partition::KernelPlan plan, std::vector<bool> is_on_host,
+                 size_t batch_size)
+      : gpu_(gpu),
+        plan_(std::move(plan)),
+        is_on_host_(std::move(is_on_host)),
+        batch_size_(batch_size) {}
 
   // Plans a new key, but compiles only if its launches need code that the GPU has not loaded.
   std::shared_ptr<const KernelVariant> find(const Key& key);
@@ -48,6 +54,7 @@ class KernelVariants {
   Gpu& gpu_;
   partition::KernelPlan plan_;
   std::vector<bool> is_on_host_;  // by argument
+  size_t batch_size_;
   std::mutex mutex_;
   std::map<Key, std::shared_ptr<const KernelVariant>> variants_;
 };

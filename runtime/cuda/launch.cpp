@@ -2,8 +2,10 @@
 
 #include <ATen/Parallel.h>
 
+#include <algorithm>
 #include <atomic>
 #include <future>
+#include <iterator>
 #include <tuple>
 
 #include "runtime/cuda/device_scope.h"
@@ -45,27 +47,34 @@ void LaunchQueue::issue() {
   temporaries_.clear();
 }
 
-Launch::Launch(Gpu& gpu, std::shared_ptr<KernelVariants> variants,
-               const partition::FusedKernel& kernel, const AddressNumbers& addresses,
-               ir::SizeProgram& sizes, bool uses_graph)
-    : gpu_(&gpu), variants_(std::move(variants)), symbols_(kernel.symbols, sizes) {
-  for (const ir::Size& symbol : kernel.symbols) expected_key_.push_back(symbol.hint());
-  for (const auto& [buffer, offset] : kernel.arguments) {
-    const bool is_on_host = kernel.is_on_host[arguments_.size()];
-    if (!is_on_host && offset.hint() % codegen::kWidestAccess != 0) {
-      expected_key_.push_back(std::ssize(arguments_));
+Launch::Launch(Gpu& gpu, std::shared_ptr<KernelVariants> variants, const partition::Batch& batch,
+               const AddressNumbers& addresses, ir::SizeProgram& sizes, bool uses_graph)
+    : gpu_(&gpu), variants_(std::move(variants)) {
+  for (const partition::FusedKernel& fused : batch.kernels) {
+    Kernel& kernel = kernels_.emplace_back(Kernel{{fused.symbols, sizes}});
+    for (const ir::Size& symbol : fused.symbols) kernel.expected_key.push_back(symbol.hint());
+    for (const auto& [buffer, offset] : fused.arguments) {
+      const bool is_on_host = fused.is_on_host[kernel.arguments.size()];
+      if (!is_on_host && offset.hint() % codegen::kWidestAccess != 0) {
+        kernel.expected_key.push_back(std::ssize(kernel.arguments));
+      }
+      kernel.arguments.push_back({addresses.at(buffer), {offset, sizes}, is_on_host});
     }
-    arguments_.push_back({addresses.at(buffer), {offset, sizes}, is_on_host});
   }
   if (uses_graph) graph_ = std::make_unique<LaunchGraph>(gpu.driver());
 }
 
-void Launch::run(void* const* addresses, const int64_t* sizes, LaunchQueue& queue) const {
+void Launch::prepare() {
+  for (Kernel& kernel : kernels_) kernel.expected = variants_->find(kernel.expected_key);
+}
+
+void Launch::add_calls(const Kernel& kernel, void* const* addresses, const int64_t* sizes,
+                       Work& work) const {
   RunShape::Buffer buffer;
-  const c10::IntArrayRef symbols = symbols_.in(sizes, buffer);
+  const c10::IntArrayRef symbols = kernel.symbols.in(sizes, buffer);
   KernelVariants::Key key(symbols.begin(), symbols.end());
   c10::SmallVector<std::byte*, 16> pointers;
-  for (const auto& [address, offset, is_on_host] : arguments_) {
+  for (const auto& [address, offset, is_on_host] : kernel.arguments) {
     std::byte* pointer = static_cast<std::byte*>(addresses[address]) + offset.in(sizes);
     if (!is_on_host && reinterpret_cast<uintptr_t>(pointer) % codegen::kWidestAccess != 0) {
       key.push_back(std::ssize(pointers));
@@ -73,19 +82,32 @@ void Launch::run(void* const* addresses, const int64_t* sizes, LaunchQueue& queu
     pointers.push_back(pointer);
   }
   const std::shared_ptr<const KernelVariant> other =
-      key == expected_key_ ? nullptr : variants_->find(key);
-  const KernelVariant& variant = other ? *other : *expected_;
+      key == kernel.expected_key ? nullptr : variants_->find(key);
+  const KernelVariant& variant = other ? *other : *kernel.expected;
 
-  c10::DataPtr temporary;
-  if (variant.temporary_bytes() != 0)
-    temporary = DeviceScope(*gpu_).allocate(variant.temporary_bytes());
-  const auto call = [&](size_t launch) {
-    return variant.call(launch, pointers.data(), static_cast<std::byte*>(temporary.get()));
-  };
+  std::byte* temporary = nullptr;
+  if (variant.temporary_bytes() != 0) {
+    work.temporaries.push_back(DeviceScope(*gpu_).allocate(variant.temporary_bytes()));
+    temporary = static_cast<std::byte*>(work.temporaries.back().get());
+  }
+  for (size_t stage = 0; stage < variant.launch_count(); ++stage) {
+    KernelCall call = variant.call(stage, pointers.data(), temporary);
+    if (variant.table_rows(stage) == 0) {
+      work.calls.push_back(std::move(call));
+    } else {
+      work.tables.add(stage, call, variant.table_rows(stage));
+    }
+  }
+}
+
+void Launch::run(void* const* addresses, const int64_t* sizes, LaunchQueue& queue) const {
+  Work work;
+  for (const Kernel& kernel : kernels_) add_calls(kernel, addresses, sizes, work);
+  std::move(work.tables).append_to(work.calls);
   if (!graph_) {
     const DeviceScope scope(*gpu_);
     Stream stream = enter(scope);
-    for (size_t i = 0; i < variant.launch_count(); ++i) call(i).launch(gpu_->driver(), stream);
+    for (const KernelCall& call : work.calls) call.launch(gpu_->driver(), stream);
     return;
   }
   if (queue.gpu_ != gpu_ || queue.calls_.size() >= kMostQueuedCalls) queue.flush();
@@ -93,23 +115,27 @@ void Launch::run(void* const* addresses, const int64_t* sizes, LaunchQueue& queu
     queue.gpu_ = gpu_;
     queue.graph_ = graph_.get();
   }
-  for (size_t i = 0; i < variant.launch_count(); ++i) queue.calls_.push_back(call(i));
-  if (temporary) queue.temporaries_.push_back(std::move(temporary));
+  std::ranges::move(work.calls, std::back_inserter(queue.calls_));
+  std::ranges::move(work.temporaries, std::back_inserter(queue.temporaries_));
 }
 
-std::vector<Launch> prepare_launches(std::span<const partition::FusedKernel* const> kernels,
+std::vector<Launch> prepare_launches(std::span<const partition::Batch* const> batches,
                                      const AddressNumbers& addresses, ir::SizeProgram& sizes,
                                      bool uses_graphs) {
-  std::map<std::tuple<int, std::string, std::vector<bool>>, std::shared_ptr<KernelVariants>> shared;
+  using Kind = std::tuple<int, std::string, std::vector<bool>, size_t>;
+  std::map<Kind, std::shared_ptr<KernelVariants>> shared;
   std::vector<Launch> launches;
-  launches.reserve(kernels.size());
+  launches.reserve(batches.size());
   std::vector<Launch*> distinct;
-  for (const partition::FusedKernel* kernel : kernels) {
-    Gpu& gpu = *Gpu::find(kernel->device.index);
-    auto& variants = shared[{gpu.index(), print(kernel->plan), kernel->is_on_host}];
+  for (const partition::Batch* batch : batches) {
+    const partition::FusedKernel& first = batch->kernels.front();
+    const size_t count = batch->kernels.size();
+    Gpu& gpu = *Gpu::find(first.device.index);
+    auto& variants = shared[{gpu.index(), print(first.plan), first.is_on_host, count}];
     const bool is_new = !variants;
-    if (is_new) variants = std::make_shared<KernelVariants>(gpu, kernel->plan, kernel->is_on_host);
-    launches.emplace_back(gpu, variants, *kernel, addresses, sizes, uses_graphs);
+    if (is_new)
+      variants = std::make_shared<KernelVariants>(gpu, first.plan, first.is_on_host, count);
+    launches.emplace_back(gpu, variants, *batch, addresses, sizes, uses_graphs);
     if (is_new) distinct.push_back(&launches.back());
   }
   prepare_in_parallel(distinct);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/cpu_device.h"
+#include "runtime/cuda/call_table.h"
 #include "runtime/cuda/kernel_variants.h"
 #include "runtime/cuda/launch_graph.h"
 
@@ -35,14 +36,14 @@ class LaunchQueue {
   std::vector<c10::DataPtr> temporaries_;
 };
 
-// One fused kernel of a schedule. Running it never waits for the GPU.
+// One batch of a schedule. Running it never waits for the GPU.
 class Launch {
  public:
-  Launch(Gpu& gpu, std::shared_ptr<KernelVariants> variants, const partition::FusedKernel& kernel,
+  Launch(Gpu& gpu, std::shared_ptr<KernelVariants> variants, const partition::Batch& batch,
          const AddressNumbers& addresses, ir::SizeProgram& sizes, bool uses_graph);
 
-  // Compiles the variant that the hints ask for.
-  void prepare() { expected_ = variants_->find(expected_key_); }
+  // Compiles the variants that the hints ask for.
+  void prepare();
   void run(void* const* addresses, const int64_t* sizes, LaunchQueue& queue) const;
 
  private:
@@ -51,18 +52,30 @@ class Launch {
     RunSize byte_offset;
     bool is_on_host;
   };
+  struct Kernel {
+    RunShape symbols;
+    std::vector<Argument> arguments;
+    KernelVariants::Key expected_key;
+    std::shared_ptr<const KernelVariant> expected;
+  };
+  // What one run asks of the driver, in order, and the memory that is needed until then.
+  struct Work {
+    c10::SmallVector<KernelCall, 2> calls;
+    CallTables tables;
+    c10::SmallVector<c10::DataPtr, 1> temporaries;
+  };
+
+  void add_calls(const Kernel& kernel, void* const* addresses, const int64_t* sizes,
+                 Work& work) const;
 
   Gpu* gpu_;
   std::shared_ptr<KernelVariants> variants_;
-  std::vector<Argument> arguments_;
-  RunShape symbols_;
-  KernelVariants::Key expected_key_;
-  std::shared_ptr<const KernelVariant> expected_;
+  std::vector<Kernel> kernels_;
   std::unique_ptr<LaunchGraph> graph_;  // of the launches from this one on; null to launch at once
 };
 
-// A launch for each kernel, whose device must be one that `Gpu::find` finds.
-std::vector<Launch> prepare_launches(std::span<const partition::FusedKernel* const> kernels,
+// A launch for each batch, whose device must be one that `Gpu::find` finds.
+std::vector<Launch> prepare_launches(std::span<const partition::Batch* const> batches,
                                      const AddressNumbers& addresses, ir::SizeProgram& sizes,
                                      bool uses_graphs);
 

@@ -18,9 +18,7 @@ struct Planned {
   [[nodiscard]] std::vector<std::string> kernels() const {
     std::vector<std::string> texts;
     for (const Schedule::Step& step : schedule.steps) {
-      if (const auto* kernel = std::get_if<FusedKernel>(&step.action)) {
-        texts.push_back(print(kernel->plan));
-      }
+      if (!step.kernels().empty()) texts.push_back(print(step.kernels().front().plan));
     }
     return texts;
   }

@@ -138,8 +138,10 @@ Error read_call(const NodeDescription& node, Call& call) {
     return kInvalidValue;
   }
   call = {node.function, {node.grid_x, node.grid_y, node.block_x}};
-  for (size_t i = 0; i < program.parameter_bytes.size(); ++i) {
-    std::memcpy(&call.parameters.emplace_back(), node.parameters[i], program.parameter_bytes[i]);
+  call.parameters.resize(program.parameter_words);
+  for (size_t i = 0, word = 0; i < program.parameter_bytes.size(); ++i) {
+    std::memcpy(&call.parameters[word], node.parameters[i], program.parameter_bytes[i]);
+    word += (program.parameter_bytes[i] + 7) / 8;
   }
   return kSuccess;
 }
@@ -183,7 +185,7 @@ Error load(const char* text, Module& module, std::string& log) {
   const Program& program = module.program;
   const bool fits = program.architecture <= module.context->capability &&
                     program.shared_bytes <= kMostSharedBytes &&
-                    8 * program.parameter_bytes.size() <= kMostParameterBytes;
+                    8 * program.parameter_words <= kMostParameterBytes;
   log = "the kernel does not fit the device";
   return fits ? kSuccess : kInvalidPtx;
 }

@@ -83,8 +83,10 @@ class Parser {
     } else if (first == ".visible" && words[1] == ".entry") {
       program_.name = words[2];
     } else if (first == ".param" && !program_.name.empty() && program_.instructions.empty()) {
-      addresses_[words.back()] = 8 * program_.parameter_bytes.size();
-      program_.parameter_bytes.push_back(bytes_of(words[1]));
+      const bool is_array = words[1] == ".align";  // .param .align 8 .b8 name[bytes]
+      addresses_[is_array ? words[4] : words.back()] = 8 * program_.parameter_words;
+      program_.parameter_bytes.push_back(is_array ? std::stoi(words[5]) : bytes_of(words[1]));
+      program_.parameter_words += (program_.parameter_bytes.back() + 7) / 8;
     } else if (first == ".maxntid" || first == ".reqntid") {
       program_.most_threads = std::stoi(words[1]);
     } else if (first == ".shared") {  // .shared .align 8 .b8 name[bytes]

@@ -58,7 +58,8 @@ struct Program {
   std::string name;
   int architecture = 0;  // 90 for sm_90
   int most_threads = 1024;
-  std::vector<int> parameter_bytes;  // each lies in a word of its own
+  std::vector<int> parameter_bytes;  // each starts a word of its own
+  size_t parameter_words = 0;
   size_t shared_bytes = 0;
   Register register_count = kSpecialCount;
   std::vector<std::pair<Register, uint64_t>> constants;

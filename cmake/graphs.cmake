@@ -5,6 +5,7 @@ add_library(
   codegen/cuda/gpu_plan.cpp
   codegen/cuda/gpu_stage.cpp
   codegen/cuda/row_flow.cpp
+  ir/call_arguments.cpp
   ir/decompose.cpp
   ir/expr.cpp
   ir/graph_sizes.cpp

@@ -5,21 +5,14 @@
 #include <unordered_map>
 #include <vector>
 
+#include "ir/call_arguments.h"
 #include "ir/premises.h"
 #include "ir/primitive_graph.h"
 
 // The language that decomposition rules are written in.
 namespace framejit::ir {
 
-// Thrown by a rule that does not cover its arguments. The call then goes to the dispatcher.
-struct Unsupported {};
-
-inline void require(bool is_supported) {
-  if (!is_supported) throw Unsupported{};  // NOLINT(*-exception-baseclass)
-}
-
 class ExprBuilder;
-using DimSet = std::vector<bool>;
 
 // A tensor under construction. Views of it cost nothing.
 class Expr {

@@ -4,15 +4,13 @@
 #include <limits>
 
 #include "ir/layout.h"
+#include "ir/operator_table.h"
 
 // An expansion calls `require` before it writes anything.
 namespace framejit::ir::autodiff {
 namespace {
 
-struct CompositeRow {
-  std::string_view names;
-  Value (*expand)(const Arguments&);
-};
+using CompositeRow = OperatorRow<Value (*)(const Arguments&)>;
 
 bool has_one_dtype(const Arguments& op, std::initializer_list<size_t> positions) {
   return std::ranges::all_of(positions, [&](size_t position) {
@@ -205,7 +203,7 @@ std::optional<Value> expand_composite(const Arguments& arguments) {
     const TensorType& result = arguments.result_type();
     require(result.requires_grad && is_known(result.dtype) && element_count(result.sizes) != 0 &&
             element_count(arguments.tensor(0).sizes()) != 0);
-    return row->expand(arguments);
+    return row->rule(arguments);
   } catch (const Unsupported&) {
     return std::nullopt;
   }

@@ -5,6 +5,7 @@
 
 #include "ir/autodiff/subgraph.h"
 #include "ir/layout.h"
+#include "ir/operator_table.h"
 
 namespace framejit::ir::autodiff {
 namespace {
@@ -51,17 +52,16 @@ bool gives_every_gradient(const Vjp& vjp) {
 bool Vjp::wants(size_t position) const {
   if (!has(position)) return false;
   bool is_wanted = false;
-  for_each_operand(recorded().arguments[position],
+  for_each_operand(argument(position),
                    [&](const Operand& each) { is_wanted |= is_wanted_[each.position]; });
   return is_wanted;
 }
 
 void Vjp::give(size_t position, const Value& gradient, size_t item) {
   if (!wants(position)) return;
-  const Argument& argument = recorded().arguments[position];
-  const auto* list = std::get_if<Argument::List>(&argument.value);
   const uint32_t place =
-      std::get<Operand>((list != nullptr ? (*list)[item] : argument).value).position;
+      std::get<Operand>((is_list(position) ? items(position)[item] : argument(position)).value)
+          .position;
   if (!is_wanted_[place]) return;
   const Value primal(gradient.writer(), operand(place));
   contributions_.push_back({position, place, gradient.sum_to(primal.sizes()).to(primal.dtype())});

@@ -29,106 +29,27 @@ bool fits(int64_t value, DType dtype) {
   return is_signed(dtype) ? value >= -count / 2 && value < count / 2 : value >= 0 && value < count;
 }
 
-size_t wrap_dim(const Size& named, size_t rank) {
-  require(named.is_constant());
-  int64_t dim = named.hint();
-  if (dim < 0) dim += static_cast<int64_t>(rank);
-  require(dim >= 0 && static_cast<size_t>(dim) < rank);
-  return static_cast<size_t>(dim);
-}
-
 }  // namespace
 
 RuleCall::RuleCall(ExprBuilder& builder, const Call& call, std::vector<Source> operands,
                    GraphValue first_result)
-    : builder_(&builder),
-      call_(&call),
+    : CallArguments(call),
+      builder_(&builder),
       operands_(std::move(operands)),
       first_result_(first_result) {}
-
-const TensorType& RuleCall::result_type() const {
-  const std::optional<TensorType>& type = call_->results.front().type;
-  if (!type) throw Unsupported{};  // NOLINT(*-exception-baseclass)
-  return *type;
-}
-
-template <typename T>
-const T* RuleCall::get_if(size_t position) const {
-  return position < call_->arguments.size() ? std::get_if<T>(&call_->arguments[position].value)
-                                            : nullptr;
-}
 
 const RuleCall::Source* RuleCall::source(size_t position) const {
   const auto* operand = get_if<Operand>(position);
   return operand != nullptr ? &operands_[operand->position] : nullptr;
 }
 
-bool RuleCall::has(size_t position) const {
-  return position < call_->arguments.size() && get_if<std::monostate>(position) == nullptr;
-}
-
 bool RuleCall::is_tensor(size_t position) const {
   return source(position) != nullptr && !source(position)->number;
 }
 
-bool RuleCall::is_size(size_t position) const { return get_if<Size>(position) != nullptr; }
-
 bool RuleCall::is_host_scalar(size_t position) const {
   return is_on_cuda() && (!is_tensor(position) ||
                           !builder_->node(source(position)->expr.view().node).device.is_cuda());
-}
-
-bool RuleCall::is_constant(size_t position, double value) const {
-  return has(position) && source(position) == nullptr && !is_size(position) &&
-         real(position) == value;
-}
-
-bool RuleCall::flag(size_t position) const { return has(position) && integer(position) != 0; }
-
-int64_t RuleCall::integer(size_t position) const {
-  if (const auto* value = get_if<bool>(position)) return *value ? 1 : 0;
-  const auto* value = get_if<int64_t>(position);
-  require(value != nullptr);
-  return *value;
-}
-
-Size RuleCall::size(size_t position) const {
-  return is_size(position) ? *get_if<Size>(position) : integer(position);
-}
-
-double RuleCall::real(size_t position) const {
-  const auto* value = get_if<double>(position);
-  return value != nullptr ? *value : static_cast<double>(integer(position));
-}
-
-std::string_view RuleCall::string(size_t position) const {
-  const auto* value = get_if<std::string>(position);
-  require(value != nullptr);
-  return *value;
-}
-
-Shape RuleCall::integers(size_t position) const {
-  if (!has(position)) return {};
-  const auto* list = get_if<Argument::List>(position);
-  if (list == nullptr) return {size(position)};
-  Shape values;
-  for (const Argument& item : *list) {
-    const auto* size = std::get_if<Size>(&item.value);
-    require(size != nullptr || std::holds_alternative<int64_t>(item.value));
-    values.push_back(size != nullptr ? *size : std::get<int64_t>(item.value));
-  }
-  return values;
-}
-
-size_t RuleCall::dim(size_t position, size_t rank) const {
-  return wrap_dim(integer(position), rank);
-}
-
-DimSet RuleCall::dims(size_t position, size_t rank) const {
-  const Shape named = integers(position);
-  DimSet set(rank, named.empty());
-  for (const Size& dim : named) set[wrap_dim(dim, rank)] = true;
-  return set;
 }
 
 Expr RuleCall::tensor(size_t position) const {
@@ -137,19 +58,17 @@ Expr RuleCall::tensor(size_t position) const {
 }
 
 std::vector<std::optional<Expr>> RuleCall::tensors(size_t position) const {
-  const auto* list = get_if<Argument::List>(position);
-  require(list != nullptr);
-  std::vector<std::optional<Expr>> items;
-  for (const Argument& item : *list) {
+  std::vector<std::optional<Expr>> exprs;
+  for (const Argument& item : items(position)) {
     if (const auto* operand = std::get_if<Operand>(&item.value)) {
       require(!operands_[operand->position].number);
-      items.emplace_back(operands_[operand->position].expr);
+      exprs.emplace_back(operands_[operand->position].expr);
     } else {
       require(std::holds_alternative<std::monostate>(item.value));
-      items.emplace_back();
+      exprs.emplace_back();
     }
   }
-  return items;
+  return exprs;
 }
 
 Expr RuleCall::value(size_t position, DType dtype) {
@@ -201,7 +120,7 @@ DType RuleCall::promoted(std::initializer_list<size_t> positions) const {
 }
 
 Expr RuleCall::destination() {
-  if (!call_->writes.empty()) return tensor(0);
+  if (!recorded().writes.empty()) return tensor(0);
   const TensorType& type = result_type();
   return builder_->append({.dtype = type.dtype,
                            .sizes = type.sizes,

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "ir/expr.h"
@@ -10,9 +9,8 @@
 
 namespace framejit::ir {
 
-// One call as a rule sees it. Arguments are asked for by schema position; asking for one in a form
-// that it does not have, such as a run-time number as a constant, throws Unsupported.
-class RuleCall {
+// One call as a rule sees it.
+class RuleCall : public CallArguments {
  public:
   struct Source {
     Expr expr;
@@ -28,20 +26,9 @@ class RuleCall {
   [[nodiscard]] DType result_dtype() const { return result_type().dtype; }
   [[nodiscard]] const Shape& result_sizes() const { return result_type().sizes; }
 
-  [[nodiscard]] bool has(size_t position) const;  // present and not None
   [[nodiscard]] bool is_tensor(size_t position) const;
   // On CUDA, a number or a CPU tensor. Eager has other formulas for these.
   [[nodiscard]] bool is_host_scalar(size_t position) const;
-  [[nodiscard]] bool is_size(size_t position) const;  // an integer that is not constant
-  [[nodiscard]] bool is_constant(size_t position, double value) const;
-  [[nodiscard]] bool flag(size_t position) const;
-  [[nodiscard]] int64_t integer(size_t position) const;
-  [[nodiscard]] Size size(size_t position) const;  // any integer
-  [[nodiscard]] double real(size_t position) const;
-  [[nodiscard]] std::string_view string(size_t position) const;
-  [[nodiscard]] Shape integers(size_t position) const;  // a list, one integer, or None
-  [[nodiscard]] size_t dim(size_t position, size_t rank) const;
-  [[nodiscard]] DimSet dims(size_t position, size_t rank) const;  // all, if none is named
 
   [[nodiscard]] Expr tensor(size_t position) const;  // never empty
   [[nodiscard]] std::vector<std::optional<Expr>> tensors(size_t position) const;
@@ -59,13 +46,9 @@ class RuleCall {
   [[nodiscard]] const std::vector<NumberRange>& number_ranges() const { return number_ranges_; }
 
  private:
-  [[nodiscard]] const TensorType& result_type() const;
   [[nodiscard]] const Source* source(size_t position) const;
-  template <typename T>
-  [[nodiscard]] const T* get_if(size_t position) const;
 
   ExprBuilder* builder_;
-  const Call* call_;
   std::vector<Source> operands_;
   GraphValue first_result_;
   std::vector<Expr> failures_;

@@ -5,20 +5,14 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/operator_table.h"
 #include "ir/rules/rule_call.h"
 
 // The table of ATen operators that decompose into primitives.
 namespace framejit::ir {
 
 using Rule = std::function<RuleResults(RuleCall&)>;
-
-struct RuleRow {
-  // Overloads with the same argument positions, without "aten::", separated by spaces. A row serves
-  // their in-place forms too.
-  std::string_view names;
-  Rule rule;
-};
-using RuleRows = std::vector<RuleRow>;
+using RuleRows = std::vector<OperatorRow<Rule>>;  // A row serves the in-place forms too.
 
 // The table's parts, one file each.
 RuleRows arithmetic_rules();

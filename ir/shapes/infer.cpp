@@ -1,9 +1,7 @@
 #include "ir/shapes/infer.h"
 
-#include <ranges>
 #include <stdexcept>
 #include <string>
-#include <unordered_map>
 
 #include "ir/shapes/rules.h"
 #include "ir/shapes/strides.h"
@@ -11,33 +9,15 @@
 namespace framejit::ir {
 namespace {
 
-using RuleTable = std::unordered_map<std::string_view, shapes::Rule>;
-
-RuleTable make_table() {
-  using namespace shapes;
-  RuleTable table;
-  for (const auto part :
-       {factory_rules, indexing_rules, layer_rules, loss_rules, movement_rules, pointwise_rules,
-        product_rules, reduction_rules, reshape_rules, split_rules, view_rules, window_rules}) {
-    for (const RuleRow& row : part()) {
-      for (const auto name : std::views::split(row.names, ' ')) {
-        table.emplace(std::string_view(name.begin(), name.end()), row.rule);
-      }
-    }
-  }
-  return table;
-}
-
 const shapes::Rule* find_shape_rule(std::string_view name) {
-  static const RuleTable table = make_table();
-  constexpr std::string_view kNamespace = "aten::";
-  if (!name.starts_with(kNamespace)) return nullptr;
-  name.remove_prefix(kNamespace.size());
-  std::string base(name.substr(0, name.find('.')));
-  const std::string overload(name.substr(base.size()));
-  if (base.ends_with('_') && !base.ends_with("__")) base.pop_back();
-  for (const std::string& key : {base + overload, base + ".*"}) {
-    if (const auto row = table.find(key); row != table.end()) return &row->second;
+  using namespace shapes;
+  static const auto* const table = new OperatorTable<RuleRows::value_type>(
+      {factory_rules(), indexing_rules(), layer_rules(), loss_rules(), movement_rules(),
+       pointwise_rules(), product_rules(), reduction_rules(), reshape_rules(), split_rules(),
+       view_rules(), window_rules()});
+  const std::string plain = out_of_place_name(name);
+  for (const std::string& key : {plain, plain.substr(0, plain.find('.')) + ".*"}) {
+    if (const auto* row = table->find(key)) return &row->rule;
   }
   return nullptr;
 }
@@ -64,7 +44,7 @@ std::optional<std::vector<Result>> infer_results(const Call& call,
   try {
     (*rule)(shape_call);
     results = shape_call.finish();
-  } catch (const shapes::NotCovered&) {
+  } catch (const Unsupported&) {
     return std::nullopt;
   } catch (const std::overflow_error&) {
     return std::nullopt;

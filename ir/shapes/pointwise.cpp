@@ -83,8 +83,8 @@ RuleRows pointwise_rules() {
       {"eq.* ge.* greater.* greater_equal.* gt.* isclose isfinite isinf isnan isneginf.* "
        "isposinf.* isreal le.* less.* less_equal.* lt.* ne.* not_equal.* signbit.*",
        pointwise},
-      {"__and__.* __iand__.* __ilshift__.* __ior__.* __irshift__.* __ixor__.* __lshift__.* "
-       "__or__.* __rshift__.* __xor__.* bitwise_and.* bitwise_left_shift.* bitwise_not.* "
+      {"__and__.* __lshift__.* __or__.* __rshift__.* __xor__.* "
+       "bitwise_and.* bitwise_left_shift.* bitwise_not.* "
        "bitwise_or.* bitwise_right_shift.* bitwise_xor.* logical_and.* logical_not.* logical_or.* "
        "logical_xor.*",
        pointwise},

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <string_view>
 #include <vector>
 
+#include "ir/operator_table.h"
 #include "ir/shapes/shape_call.h"
 
 // The table of shape rules, and the steps that its parts share.
@@ -11,14 +11,8 @@ namespace framejit::ir::shapes {
 
 // Requires what eager checks about sizes, and adds the results.
 using Rule = std::function<void(ShapeCall&)>;
-
-struct RuleRow {
-  // Overloads with the same argument positions, without "aten::", separated by spaces. "add.*" is
-  // every overload of `add`. A row serves the in-place forms too.
-  std::string_view names;
-  Rule rule;
-};
-using RuleRows = std::vector<RuleRow>;
+// "add.*" names every overload of `add`. A row serves the in-place forms too.
+using RuleRows = std::vector<OperatorRow<Rule>>;
 
 // The table's parts, one file each.
 RuleRows factory_rules();

@@ -11,19 +11,8 @@ namespace {
 constexpr double kLargestExactInteger = 0x1p53;
 
 template <typename T>
-const T& as(const Argument& argument) {
-  const T* value = std::get_if<T>(&argument.value);
-  cover_only_if(value != nullptr);
-  return *value;
-}
-
-template <typename T>
 bool is(const Argument& argument) {
   return std::holds_alternative<T>(argument.value);
-}
-
-double read_real(const Argument& argument) {
-  return is<int64_t>(argument) ? static_cast<double>(as<int64_t>(argument)) : as<double>(argument);
 }
 
 bool have_same_hints(const Shape& a, const Shape& b) {
@@ -67,56 +56,18 @@ Shape Decisions::settle(Shape sizes) {
   return sizes;
 }
 
-const Argument& ShapeCall::argument(size_t position) const {
-  cover_only_if(position < argument_count());
-  return call_.arguments[position];
-}
-
-bool ShapeCall::has(size_t position) const {
-  return position < argument_count() && !is<std::monostate>(argument(position));
-}
-
-bool ShapeCall::is_list(size_t position) const { return is<Argument::List>(argument(position)); }
-
-bool ShapeCall::flag(size_t position) const {
-  return has(position) && as<bool>(argument(position));
-}
-
-double ShapeCall::real(size_t position) const { return read_real(argument(position)); }
-
-std::vector<double> ShapeCall::reals(size_t position) const {
-  std::vector<double> values;
-  for (const Argument& item : as<Argument::List>(argument(position))) {
-    values.push_back(read_real(item));
+Size ShapeCall::size(size_t position) {
+  if (const auto* real = arguments_.get_if<double>(position)) {
+    cover_only_if(std::abs(*real) < kLargestExactInteger && *real == std::trunc(*real));
+    return static_cast<int64_t>(*real);
   }
-  return values;
+  ignore(position);
+  return arguments_.size(position);
 }
-
-std::string_view ShapeCall::string(size_t position) const {
-  return as<std::string>(argument(position));
-}
-
-Size ShapeCall::read_size(const Argument& argument) {
-  if (is<int64_t>(argument)) return as<int64_t>(argument);
-  if (is<double>(argument)) {
-    const double value = as<double>(argument);
-    cover_only_if(std::abs(value) < kLargestExactInteger && value == std::trunc(value));
-    return static_cast<int64_t>(value);
-  }
-  read_.insert(&argument);
-  return as<Size>(argument);
-}
-
-Size ShapeCall::size(size_t position) { return read_size(argument(position)); }
 
 Shape ShapeCall::sizes(size_t position) {
-  if (!has(position)) return {};
-  if (!is_list(position)) return {size(position)};
-  Shape sizes;
-  for (const Argument& item : as<Argument::List>(argument(position))) {
-    sizes.push_back(read_size(item));
-  }
-  return sizes;
+  if (has(position)) ignore(position);
+  return arguments_.integers(position);
 }
 
 size_t ShapeCall::dim(size_t position, size_t rank) { return wrap_dim(integer(position), rank); }
@@ -132,20 +83,22 @@ const TensorType& ShapeCall::read_tensor(const Argument& argument) {
   cover_only_if(!is<std::monostate>(argument) && !is<Argument::List>(argument));
   if (!is<Operand>(argument)) return number;
   read_.insert(&argument);
-  const TensorType* type = operands_[as<Operand>(argument).position];
+  const TensorType* type = operands_[std::get<Operand>(argument.value).position];
   return type != nullptr ? *type : number;
 }
 
-const TensorType& ShapeCall::tensor(size_t position) { return read_tensor(argument(position)); }
+const TensorType& ShapeCall::tensor(size_t position) {
+  return read_tensor(arguments_.argument(position));
+}
 
 const TensorType& ShapeCall::pinned(size_t position) {
-  pin_unread(argument(position));
+  pin_unread(arguments_.argument(position));
   return tensor(position);
 }
 
 Tensors ShapeCall::tensors(size_t position) {
   Tensors types;
-  for (const Argument& item : as<Argument::List>(argument(position))) {
+  for (const Argument& item : arguments_.items(position)) {
     types.push_back(is<std::monostate>(item) ? nullptr : &read_tensor(item));
   }
   return types;
@@ -159,7 +112,7 @@ Tensors ShapeCall::all_tensors() {
   return types;
 }
 
-void ShapeCall::ignore(size_t position) { read_.insert(&argument(position)); }
+void ShapeCall::ignore(size_t position) { read_.insert(&arguments_.argument(position)); }
 
 const Result& ShapeCall::observed() const {
   cover_only_if(needs_results() && call_.results[results_.size()].type.has_value());
@@ -203,15 +156,15 @@ void ShapeCall::add(Shape sizes, Shape strides, std::optional<Alias> alias) {
 
 void ShapeCall::pin_unread(const Argument& argument) {
   if (read_.contains(&argument)) return;
-  if (is<Size>(argument)) specialize(as<Size>(argument));
+  if (is<Size>(argument)) specialize(std::get<Size>(argument.value));
   if (is<Operand>(argument)) {
-    const uint32_t position = as<Operand>(argument).position;
+    const uint32_t position = std::get<Operand>(argument.value).position;
     if (operands_[position] == nullptr) return;
     for (const Size& size : operands_[position]->sizes) specialize(size);
     for (const Size& stride : operands_[position]->strides) specialize(stride);
   }
   if (is<Argument::List>(argument)) {
-    for (const Argument& item : as<Argument::List>(argument)) pin_unread(item);
+    for (const Argument& item : std::get<Argument::List>(argument.value)) pin_unread(item);
   }
 }
 
@@ -226,12 +179,6 @@ std::vector<Result> ShapeCall::finish() {
     }
   }
   return std::move(results_);
-}
-
-size_t wrap_dim(int64_t dim, size_t rank) {
-  const auto count = static_cast<int64_t>(std::max<size_t>(rank, 1));
-  cover_only_if(dim >= -count && dim < count);
-  return dim < 0 ? dim + count : dim;
 }
 
 }  // namespace framejit::ir::shapes

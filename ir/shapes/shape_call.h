@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -7,17 +8,13 @@
 #include <unordered_set>
 #include <vector>
 
-#include "ir/call.h"
+#include "ir/call_arguments.h"
 #include "ir/sizes/condition.h"
 
 namespace framejit::ir::shapes {
 
-// Thrown by a rule for a call that it does not cover.
-struct NotCovered {};
-
-inline void cover_only_if(bool is_covered) {
-  if (!is_covered) throw NotCovered{};
-}
+// `require`, under a name that sets it apart from what eager requires.
+inline void cover_only_if(bool is_covered) { require(is_covered); }
 
 // The answers that a rule has relied on. They reach `Assumptions` only if the rule succeeds.
 class Decisions {
@@ -46,15 +43,19 @@ using Tensors = std::vector<const TensorType*>;
 class ShapeCall : public Decisions {
  public:
   ShapeCall(const Call& call, std::span<const TensorType* const> operands)
-      : call_(call), operands_(operands) {}
+      : call_(call), arguments_(call), operands_(operands) {}
 
   [[nodiscard]] size_t argument_count() const { return call_.arguments.size(); }
-  [[nodiscard]] bool has(size_t position) const;  // present and not None
-  [[nodiscard]] bool is_list(size_t position) const;
-  [[nodiscard]] bool flag(size_t position) const;
-  [[nodiscard]] double real(size_t position) const;
-  [[nodiscard]] std::vector<double> reals(size_t position) const;
-  [[nodiscard]] std::string_view string(size_t position) const;
+  [[nodiscard]] bool has(size_t position) const { return arguments_.has(position); }
+  [[nodiscard]] bool is_list(size_t position) const { return arguments_.is_list(position); }
+  [[nodiscard]] bool flag(size_t position) const { return arguments_.flag(position); }
+  [[nodiscard]] double real(size_t position) const { return arguments_.real(position); }
+  [[nodiscard]] std::vector<double> reals(size_t position) const {
+    return arguments_.reals(position);
+  }
+  [[nodiscard]] std::string_view string(size_t position) const {
+    return arguments_.string(position);
+  }
 
   Size size(size_t position);
   Shape sizes(size_t position);  // a list, one integer, or None
@@ -86,20 +87,21 @@ class ShapeCall : public Decisions {
   std::vector<Result> finish();
 
  private:
-  [[nodiscard]] const Argument& argument(size_t position) const;
-  Size read_size(const Argument& argument);
   const TensorType& read_tensor(const Argument& argument);
   void pin_unread(const Argument& argument);
   void add(Shape sizes, Shape strides, std::optional<Alias> alias);
   [[nodiscard]] uint32_t position_of(const TensorType& operand) const;
 
   const Call& call_;
+  CallArguments arguments_;
   std::span<const TensorType* const> operands_;
   std::unordered_set<const Argument*> read_;
   std::vector<Result> results_;
 };
 
-// Counts from the end if it is negative. As in torch, a tensor of rank 0 has a dimension 0.
-size_t wrap_dim(int64_t dim, size_t rank);
+// As in torch, a tensor of rank 0 has a dimension 0.
+inline size_t wrap_dim(int64_t dim, size_t rank) {
+  return ir::wrap_dim(dim, std::max<size_t>(rank, 1));
+}
 
 }  // namespace framejit::ir::shapes

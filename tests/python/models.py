@@ -49,7 +49,7 @@ def gpt2(jit):
     return _step(jit, model, lambda: {"input_ids": torch.randint(100, (2, 9))}, select)
 
 
-def bert(jit):
+def small_bert(**settings):
     from transformers import BertConfig, BertModel
 
     config = BertConfig(
@@ -58,8 +58,12 @@ def bert(jit):
         num_attention_heads=2,
         intermediate_size=64,
         vocab_size=100,
+        **settings,
     )
+    return BertModel(config)
 
+
+def bert(jit):
     def make_arguments():
         mask = (torch.arange(9) < torch.randint(4, 9, (2, 1))).long()
         return {"input_ids": torch.randint(100, (2, 9)), "attention_mask": mask}
@@ -67,7 +71,7 @@ def bert(jit):
     def select(output):
         return output.last_hidden_state, output.pooler_output
 
-    return _step(jit, BertModel(config), make_arguments, select)
+    return _step(jit, small_bert(), make_arguments, select)
 
 
 def rnn(jit):

@@ -8,6 +8,7 @@ import torch
 
 import framejit
 from differential import assert_same, stats_since
+from models import small_bert
 
 pytestmark = pytest.mark.usefixtures("no_grad")
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-4}
@@ -37,23 +38,13 @@ def assert_three_sizes_suffice(model, make_arguments, select=lambda output: outp
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 @pytest.mark.parametrize("is_masked", [False, True], ids=["unmasked", "masked"])
 def test_bert_over_a_hundred_lengths(attention, is_masked):
-    from transformers import BertConfig, BertModel
-
-    config = BertConfig(
-        hidden_size=32,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        intermediate_size=64,
-        vocab_size=100,
-        attn_implementation=attention,
-    )
-
     def make_arguments(length):
         mask = torch.arange(length) < torch.tensor([[length], [length // 2]])
         ids = torch.randint(100, (2, length))
         return {"input_ids": ids, "attention_mask": mask.long() if is_masked else None}
 
-    assert_three_sizes_suffice(BertModel(config), make_arguments, lambda output: output.to_tuple())
+    model = small_bert(attn_implementation=attention)
+    assert_three_sizes_suffice(model, make_arguments, lambda output: output.to_tuple())
 
 
 @pytest.mark.parametrize("kind", ["GCN", "GAT", "GraphSAGE"])

@@ -1,4 +1,4 @@
-"""An optimizer's step is one graph, in which each parameter's update is fused."""
+"""An optimizer's step is one graph and a few launches, however many parameters there are."""
 
 import copy
 import functools
@@ -61,7 +61,7 @@ def test_step_is_fused_and_a_scheduler_records_nothing(name, foreach, scheduler)
     assert change["recordings"] == change["side_exits"] == 0
     (graph,) = _C.describe(step)["traces"][-1]["graphs"]
     assert not re.search("^call", graph, re.MULTILINE)
-    assert len(graph.splitlines()) <= 2 * len(SHAPES)
+    assert len(graph.splitlines()) == (1 if name in ("sgd", "momentum") else 2), graph
 
 
 @pytest.mark.parametrize("name", OTHER_OPTIMIZERS)
@@ -73,9 +73,15 @@ def test_other_optimizers_match_eager(name):
     assert change["replays"] >= change["calls"] - change["recordings"] > 20
 
 
-def test_hundreds_of_parameters_share_one_graph():
-    _, step, _ = run(optim.Adam, framejit.compile, shapes=[(2,)] * 300, steps=6)
-    assert len(_C.describe(step)["traces"][-1]["graphs"]) == 1
+@pytest.mark.parametrize("foreach", [False, True], ids=["loop", "foreach"])
+def test_hundreds_of_parameters_of_any_size_take_a_few_launches(foreach):
+    shapes = [(size,) for size in range(2, 290)] + [(), (1,), (300, 300), (3, 5, 7)] * 3
+    make = functools.partial(optim.Adam, foreach=foreach)
+    want, _, _ = run(make, lambda step: step, shapes=shapes, steps=6)
+    got, step, _ = run(make, framejit.compile, shapes=shapes, steps=6)
+    assert_same(got, want)
+    (graph,) = _C.describe(step)["traces"][-1]["graphs"]
+    assert len(graph.splitlines()) <= 5, graph
 
 
 def test_a_whole_training_step_is_compiled():

@@ -160,7 +160,7 @@ class Lowering {
     GlueStep step = guard_step(id);
     if (step.action != Action::kCallCheck) {
       step.result = plan_.registers[id];
-      step.takes_reference = is_owned(id) && op != Op::kBoxSize;
+      step.takes_reference = is_owned(id) && op != Op::kBoxSize && op != Op::kQuery;
     }
     if (op == Op::kGuardTensor && recording_.speculations.contains(id))
       site.checked_tensor = slot(trace_[id].operands[0]).index;
@@ -241,6 +241,12 @@ class Lowering {
                                    GlueOperand::number(number), GlueOperand::register_file()});
       case Op::kGuardDistinct:
         return call_step(check_distinct, stored_application(id));
+      case Op::kQuery:
+        if (number == 0 && instruction.operands.size() == 2)
+          return load_with(query_with_one, {nth(0), nth(1)});
+        if (number == 0 && instruction.operands.size() == 3)
+          return load_with(query_with_two, {nth(0), nth(1), nth(2)});
+        [[fallthrough]];
       default:
         return call_step(run_query, stored_application(id));
     }

@@ -10,11 +10,21 @@ add_library(
   ir/autodiff/movement_vjps.cpp
   ir/autodiff/plan.cpp
   ir/autodiff/pointwise_vjps.cpp
+  ir/autodiff/reduction_vjps.cpp
   ir/autodiff/regions.cpp
   ir/autodiff/stages.cpp
   ir/autodiff/subgraph.cpp
+  ir/autodiff/viewed_inputs.cpp
   ir/autodiff/vjp.cpp)
 target_link_libraries(framejit_autodiff PUBLIC framejit_ir)
+
+# Releases of torch differ on whether an element that lies on a bound of `clamp` gets a gradient.
+file(STRINGS ${TORCH_ROOT}/../torchgen/packaged/autograd/derivatives.yaml clamp_excludes_bounds
+     REGEX "self: where\\(self > min, grad")
+if(clamp_excludes_bounds)
+  set_source_files_properties(ir/autodiff/pointwise_vjps.cpp PROPERTIES COMPILE_DEFINITIONS
+                              FRAMEJIT_CLAMP_EXCLUDES_BOUNDS)
+endif()
 
 set(autograd_sources runtime/autograd_graph.cpp runtime/autograd_node.cpp
                      runtime/autograd_region.cpp runtime/value_table.cpp)

@@ -9,6 +9,7 @@
 namespace framejit::ir {
 
 using DimSet = std::vector<bool>;
+enum class LossReduction : uint8_t { kNone, kMean, kSum };  // as torch numbers them
 
 // Reads a call's arguments by schema position, for rules of every kind. Asking for one in a form
 // that it does not have, such as a run-time number as a constant, throws Unsupported.

@@ -5,6 +5,7 @@
 #include "codegen/host_target.h"
 #include "ir/autodiff/plan.h"
 #include "runtime/autograd_node.h"
+#include "runtime/cuda/simulation.h"
 
 namespace framejit::runtime {
 namespace {
@@ -177,7 +178,8 @@ class AutogradGraph final : public CompiledGraph {
 std::unique_ptr<CompiledGraph> compile_with_autodiff(const ir::Graph& graph,
                                                      const CompiledGraph::Options& options) {
   if (options.fuse && codegen::host_target().can_run_kernels) {
-    if (std::optional<Plan> plan = ir::autodiff::plan_autodiff(graph)) {
+    const std::optional<ir::Graph> moved = cuda::moved_to_simulated_device(graph);
+    if (std::optional<Plan> plan = ir::autodiff::plan_autodiff(moved ? *moved : graph)) {
       CompiledGraph::Options for_parts = options;
       for_parts.reduce_overhead = false;  // Saved tensors must not live in memory that is reused.
       return std::make_unique<AutogradGraph>(std::move(*plan), graph.inputs.size(), for_parts);

@@ -146,8 +146,8 @@ class RegionNode final : public autograd::Node {
     std::vector<GraphValue> intermediates;
     for (const GraphValue value : plan.saved) {
       const ir::ValueFacts& facts = region_->facts(value);
-      if (facts.node >= 0 && facts.type->requires_grad && value != plan.primal.outputs.front() &&
-          backward.reads(value)) {
+      if (facts.node >= 0 && !plan.is_viewed[value] && facts.type->requires_grad &&
+          value != plan.primal.outputs.front() && backward.reads(value)) {
         intermediates.push_back(value);
       }
     }

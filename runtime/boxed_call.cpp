@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "runtime/cuda/device_scope.h"
+
 namespace framejit::runtime {
 namespace {
 
@@ -79,9 +81,7 @@ struct RecipeWriter {
   }
   Recipe operator()(double value) const { return number(value); }
   Recipe operator()(const std::string& value) const { return constant(value); }
-  Recipe operator()(ir::Device device) const {
-    return constant(c10::Device(static_cast<c10::DeviceType>(device.kind), device.index));
-  }
+  Recipe operator()(ir::Device device) const { return constant(cuda::torch_device(device)); }
 
   Recipe operator()(ir::Operand operand) const {
     const ir::GraphValue value = node.operands[operand.position];

@@ -3,6 +3,8 @@
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 
+#include "runtime/cuda/device_scope.h"
+
 namespace framejit::runtime {
 
 void ValueTable::conform(ir::GraphValue value, const RunType& type, const int64_t* sizes) {
@@ -10,7 +12,7 @@ void ValueTable::conform(ir::GraphValue value, const RunType& type, const int64_
   const at::Tensor& given = tensor(value);
   TORCH_CHECK(given.defined() && given.sizes() == geometry.sizes &&
                   given.scalar_type() == static_cast<c10::ScalarType>(type.dtype) &&
-                  given.device().type() == static_cast<c10::DeviceType>(type.device.kind),
+                  given.device() == cuda::torch_device(type.device),
               "framejit: a tensor that is needed for gradient computation has changed its size, "
               "dtype or device");
   for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {

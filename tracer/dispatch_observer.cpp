@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "guards/tensors.h"
 #include "tracer/operator_traits.h"
@@ -248,6 +249,23 @@ class CallReader {
            !guards::has_saved_tensor_hooks();
   }
 
+  // Such a call is left to autocast, which alone knows its casts and keeps those of weights.
+  [[nodiscard]] bool may_be_autocast() const {
+    std::set<c10::ScalarType> dtypes;
+    for (const at::Tensor& tensor : tensors_) {
+      if (tensor.is_floating_point()) dtypes.insert(tensor.scalar_type());
+    }
+    const c10::DispatchKeySet active_keys =
+        c10::autocast_dispatch_keyset - c10::impl::tls_local_dispatch_key_set().excluded_;
+    if (op_.hasKernelForAnyDispatchKey(active_keys)) return dtypes.size() > 1;
+    if (!op_.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) ||
+        reaches_no_autocast(name_)) {
+      return false;
+    }
+    return dtypes.size() > 1 ||
+           !(op_.hasTag(at::Tag::pointwise) || shows_autocast_in_result(name_));
+  }
+
   void classify() {
     ir::Call& made = call();
     const auto& types = observed_.operand_types;
@@ -256,7 +274,7 @@ class CallReader {
     const bool is_silent = is_false("train") || is_false("dropout_p") || is_false("dropout") ||
                            (name_.ends_with("dropout") && is_false("p"));
     made.is_opaque = made.is_opaque || (builds_graph && !may_be_differentiated()) ||
-                     guards::is_autocasting() || !is_aten_;
+                     (guards::is_autocasting() && may_be_autocast()) || !is_aten_;
     observed_.may_run_python = !is_aten_ || (builds_graph && guards::has_saved_tensor_hooks());
     // Python may draw random numbers too, and must never be run twice.
     made.is_random =

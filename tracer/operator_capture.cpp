@@ -137,8 +137,10 @@ bool OperatorCapture::needs_checkpoint_for_backend() {
 // Where guards can rule the failures out, the graph need not be cut.
 bool OperatorCapture::needs_checkpoint() {
   // Autograd refuses writes to leaves and to some views, which the types of inputs do not show.
+  // It never hears of a batch norm's writes to its statistics.
   const auto autograd_may_refuse = [&](const ObservedCall& observed) {
-    return observed.call.grad_enabled && writes_outside_part(observed) &&
+    return observed.call.grad_enabled && observed.call.name != "aten::batch_norm" &&
+           writes_outside_part(observed) &&
            std::ranges::any_of(observed.operand_types, &ir::TensorType::requires_grad);
   };
   if (any_call(autograd_may_refuse)) return true;
@@ -163,7 +165,10 @@ bool OperatorCapture::rule_out_large_numbers(ObservedCall& observed) {
     if (!ir::is_known(type.dtype) || !ir::is_floating(type.dtype)) return false;
     largest = std::min(largest, ir::largest_finite(type.dtype));
   }
-  const Value limit = t_.values.constant(PyRef::check(PyFloat_FromDouble(largest)));
+  // One object for the usual limit, so that a number is checked once.
+  const Value limit = largest == kLargestExactInteger
+                          ? t_.values.known("2.0**53")
+                          : t_.values.constant(PyRef::check(PyFloat_FromDouble(largest)));
   const Value is_within = t_.values.known("natives.is_within");
   for (const Value number : numbers_) {
     if (Arguments{number, limit}.pass_to(is_within.object).get() != Py_True) return false;

@@ -81,6 +81,14 @@ bool names_dimension(std::string_view name, std::string_view parameter) {
          name.starts_with("move");
 }
 
+bool shows_autocast_in_result(std::string_view name) {
+  return (is_total(name) || only_indexes(name)) && name != "einsum";
+}
+
+bool reaches_no_autocast(std::string_view name) {
+  return is_among(name, " batch_norm group_norm layer_norm to type_as where ");
+}
+
 bool has_hidden_effects(std::string_view name) {
   return name.find("fake_quant") != std::string_view::npos ||
          is_among(

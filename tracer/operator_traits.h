@@ -24,6 +24,10 @@ bool takes_varying_numbers(std::string_view name);
 bool accepts_any_finite_number(std::string_view name);
 // Whether an int parameter picks dimensions, and so may not vary.
 bool names_dimension(std::string_view name, std::string_view parameter);
+// A composite operator in which autocast casts nothing, unless the result's dtype shows it.
+bool shows_autocast_in_result(std::string_view name);
+// One in which it casts nothing, whatever the dtypes.
+bool reaches_no_autocast(std::string_view name);
 // Changes more than its schema says, in ways that a graph cannot hold.
 bool has_hidden_effects(std::string_view name);
 

@@ -157,22 +157,6 @@ std::vector<bool> find_materialized_values(const Graph& graph, const std::vector
   return is_materialized;
 }
 
-std::vector<bool> find_viewed_inputs(const Graph& primal, const GraphValues& values) {
-  std::vector<bool> is_viewed(values.size());
-  for (const Graph::Node& node : primal.nodes) {
-    const bool is_linear = node.call.name == "aten::linear";
-    for (size_t position = 0; position < node.operands.size(); ++position) {
-      const ValueFacts& facts = values[node.operands[position]];
-      if (facts.node >= 0 || facts.type == nullptr) continue;
-      const bool is_reshaped =
-          (is_linear || node.call.name == "aten::matmul") && facts.type->sizes.size() != 2;
-      if (is_view_call(node.call) || is_reshaped || (is_linear && position == 1))
-        is_viewed[node.operands[position]] = true;
-    }
-  }
-  return is_viewed;
-}
-
 }  // namespace
 
 bool is_dispatched(const Call& call) {
@@ -180,13 +164,13 @@ bool is_dispatched(const Call& call) {
                                  call.name == "aten::matmul");
 }
 
-Region choose_saved_values(Graph primal, const std::vector<bool>& is_private) {
-  Region region{std::move(primal)};
+Region choose_saved_values(Graph primal, const std::vector<bool>& is_private,
+                           std::vector<bool> is_viewed) {
+  Region region{.primal = std::move(primal), .is_viewed = std::move(is_viewed)};
   const GraphValues values(region.primal);
   for (GraphValue value = 0; value < values.size(); ++value) {
-    region.is_recomputed.push_back(values[value].root != value);
+    region.is_recomputed.push_back(values[value].root != value && !region.is_viewed[value]);
   }
-  region.is_viewed = find_viewed_inputs(region.primal, values);
   const Backward backward = write_backward(region, full_request(region.primal));
   const std::vector<bool> is_read = find_read_values(backward);
   const std::vector<bool> is_materialized = find_materialized_values(backward.graph, is_read);
@@ -196,7 +180,7 @@ Region choose_saved_values(Graph primal, const std::vector<bool>& is_private) {
   std::vector<int> costs(values.size(), kMostRecomputedCalls + 1);
   for (GraphValue value = 0; value < values.size(); ++value) {
     const ValueFacts& facts = values[value];
-    if (facts.node >= 0) {
+    if (facts.node >= 0 && !region.is_viewed[value]) {
       const Graph::Node& node = region.primal.nodes[facts.node];
       const VjpRow::Trait trait = find_vjp(node.call)->trait;
       region.eager_saves |= trait == VjpRow::Trait::kScales;

@@ -11,12 +11,13 @@ struct Region {
   Graph primal;
   std::vector<GraphValue> saved;    // tensors and run-time numbers, in order
   std::vector<bool> is_recomputed;  // by value
-  std::vector<bool> is_viewed;      // by value: an input of which eager saves a view
+  std::vector<bool> is_viewed;      // by value: as `separate_viewed_inputs` says
   bool eager_saves = false;         // something, so that a second backward pass is an error
 };
 
 // `is_private` says, by value, that nothing outside can reach a tensor's memory.
-Region choose_saved_values(Graph primal, const std::vector<bool>& is_private);
+Region choose_saved_values(Graph primal, const std::vector<bool>& is_private,
+                           std::vector<bool> is_viewed);
 
 struct BackwardRequest {
   std::vector<GraphValue> seeds;  // the values whose gradients come in

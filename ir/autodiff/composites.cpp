@@ -77,6 +77,17 @@ Value layer_norm(const Arguments& op) {
               {{op.result_type()}, statistic, statistic})[0];
 }
 
+Value group_norm(const Arguments& op) {
+  const Value x = op.tensor(0);
+  require(has_one_dtype(op, {0, 2, 3}) && !is_half(x.dtype()) &&
+          x.type().strides == contiguous_strides(x.sizes()) &&
+          op.result_type().strides == x.type().strides && x.size(1).is_constant());
+  const Size positions = element_count({x.sizes().begin() + 2, x.sizes().end()});
+  const Result statistic{x.contiguous_type({x.size(0), op.integer(1)})};
+  return call("native_group_norm", {x, op[2], op[3], x.size(0), x.size(1), positions, op[1], op[4]},
+              {{op.result_type()}, statistic, statistic})[0];
+}
+
 Value rms_norm(const Arguments& op) {
   const Value x = op.tensor(0);
   require(has_one_dtype(op, {0, 2}) && !is_half(x.dtype()) &&
@@ -124,6 +135,16 @@ Value cross_entropy(const Arguments& op) {
   const Value loss = call("nll_loss_nd", {logs, op[1], kNone, op[3], op[4]}, op.result_type());
   loss.writer().last_call().may_raise = true;
   return loss;
+}
+
+Value absolute_error(const Arguments& op) {
+  const Value x = op.tensor(0);
+  require(has_one_dtype(op, {0, 1}) && !is_half(x.dtype()));
+  const auto reduction = static_cast<LossReduction>(op.integer(2));
+  const Value error = x - op[1];
+  if (reduction == LossReduction::kNone) return call("abs", {error}, op.result_type());
+  return call(reduction == LossReduction::kMean ? "mean" : "sum",
+              {pointwise("abs", {error}), kNone}, op.result_type());
 }
 
 // Draws as eager does on the CPU, but keeps a byte for each element instead of a float.
@@ -190,10 +211,12 @@ std::optional<Value> expand_composite(const Arguments& arguments) {
       {"linear", linear},
       {"matmul", product},
       {"layer_norm", layer_norm},
+      {"group_norm", group_norm},
       {"rms_norm", rms_norm},
       {"batch_norm", batch_norm},
       {"max_pool2d", max_pool},
       {"cross_entropy_loss", cross_entropy},
+      {"l1_loss", absolute_error},
       {"dropout", dropout},
       {"scaled_dot_product_attention", attention},
   }});

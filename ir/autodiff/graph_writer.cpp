@@ -200,6 +200,11 @@ Value Value::new_full(const Shape& sizes, double value) const {
   return new_tensor(*this, sizes, value, dtype());
 }
 
+Value Value::new_range(const Size& count) const {
+  return call("arange", {count, dtype(), kNone, Actual({type().device}, *writer_), kNone},
+              contiguous_type({count}));
+}
+
 Actual::Actual(const Size& size) {
   argument = size.is_constant() ? Argument{size.hint()} : Argument{size};
 }

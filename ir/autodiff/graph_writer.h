@@ -48,6 +48,7 @@ class Value {
   [[nodiscard]] Value sum_to(const Shape& sizes) const;  // undoes broadcasting
   [[nodiscard]] Value divided_by_count(const Size& count) const;
   [[nodiscard]] Value new_full(const Shape& sizes, double value) const;
+  [[nodiscard]] Value new_range(const Size& count) const;  // 0, 1, 2 and so on
 
  private:
   GraphWriter* writer_;

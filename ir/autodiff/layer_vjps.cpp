@@ -5,8 +5,6 @@
 namespace framejit::ir::autodiff {
 namespace {
 
-enum class LossReduction : uint8_t { kNone, kMean, kSum };
-
 Value as_rows(const Value& x) {
   return x.reshape({element_count({x.sizes().begin(), x.sizes().end() - 1}), x.sizes().back()});
 }
@@ -127,6 +125,41 @@ void layer_norm(Vjp& vjp) {
   vjp.give(3, gradients[2]);
 }
 
+// Each group of each sample is a row of a layer norm, with the scale applied afterwards.
+void group_norm(Vjp& vjp) {
+  const Value x = vjp.tensor(0);
+  const Value g = vjp.gradient();
+  const Shape groups{x.size(0), vjp.integer(6), 1};
+  const std::optional<Size> length =
+      divide_exactly(element_count(x.sizes()), element_count(groups));
+  require(length.has_value());
+  const Shape row{*length};
+  const Value rows = x.reshape({groups[0], groups[1], *length});
+  const Value centre = vjp.result(1).reshape(groups);
+  const Value scale = vjp.result(2).reshape(groups);
+  Shape column(x.rank() - 1, 1);
+  column[0] = x.size(1);
+
+  const Value weighted = vjp.has(1) ? g * vjp.tensor(1).reshape(column) : g;
+  const Value ones = g.new_full(row, 1);
+  const Result like_rows{x.contiguous_type(rows.sizes())};
+  const Result like_row{ones.type()};
+  const Value for_rows = call(
+      "native_layer_norm_backward",
+      {weighted.reshape(rows.sizes()), rows, row, centre, scale, ones, ones, std::vector(3, true)},
+      {like_rows, like_row, like_row})[0];
+  vjp.give(0, for_rows.reshape(x.sizes()));
+
+  // The saved statistics have no history, which a second derivative would need.
+  const Result statistic{x.contiguous_type(groups)};
+  const Value standard = vjp.builds_graph()
+                             ? call("native_layer_norm", {rows, row, kNone, kNone, vjp[7]},
+                                    {like_rows, statistic, statistic})[0]
+                             : (rows - centre) * scale;
+  vjp.give(1, (g * standard.reshape(x.sizes())).sum_to(column).reshape({x.size(1)}));
+  vjp.give(2, g.sum_to(column).reshape({x.size(1)}));
+}
+
 void batch_norm_in_training(Vjp& vjp) {
   require(vjp.flag(5));
   const Shape channels{vjp.tensor(0).size(1)};
@@ -180,11 +213,7 @@ void label_loss(Vjp& vjp) {
   if (static_cast<LossReduction>(vjp.integer(3)) == LossReduction::kMean) {
     g = g / counts.to(g.dtype()).sum_to({});
   }
-  const Value classes =
-      labels.writer().call("arange",
-                           {scores.size(1), DType::kInt64, kNone,
-                            Actual({labels.type().device}, labels.writer()), kNone},
-                           {{labels.contiguous_type({scores.size(1)})}})[0];
+  const Value classes = labels.new_range(scores.size(1));
   vjp.give(0, zero_unless(compare("eq", labels.unsqueeze(1), classes),
                           zero_unless(counts, g).unsqueeze(1)));
 }
@@ -211,6 +240,7 @@ VjpRows layer_vjps() {
       {"conv1d conv2d conv3d", convolution},
       {"_scaled_dot_product_flash_attention_for_cpu", flash_attention},
       {"native_layer_norm", layer_norm},
+      {"native_group_norm", group_norm},
       {"native_batch_norm", batch_norm_in_training},
       {"batch_norm", batch_norm_in_evaluation},
       {"max_pool2d_with_indices", max_pool},

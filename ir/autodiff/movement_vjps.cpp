@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/autodiff/vjp.h"
+#include "ir/layout.h"
 
 namespace framejit::ir::autodiff {
 namespace {
@@ -87,6 +88,38 @@ VjpRule apply_again(std::string_view name) {
   };
 }
 
+void crop_back(Vjp& vjp) {
+  const Shape widths = vjp.integers(1);
+  Value g = vjp.gradient();
+  for (size_t side = 0; side < widths.size(); ++side) {
+    require(widths[side].is_constant() && widths[side].hint() >= 0);
+    const size_t dim = g.rank() - 1 - (side / 2);
+    if (side % 2 == 0) g = g.narrow(dim, widths[side], vjp.tensor(0).size(dim));
+  }
+  vjp.give(0, g.contiguous_copy());
+}
+
+void roll_back(Vjp& vjp) {
+  const Value g = vjp.gradient();
+  Shape shifts = vjp.integers(1);
+  for (Size& shift : shifts) shift = -shift;
+  vjp.give(0, call("roll", {g, shifts, vjp[2]}, g.contiguous_type(g.sizes())));
+}
+
+void add_repeats(Vjp& vjp) {
+  const Shape counts = vjp.integers(1);
+  Shape sizes = vjp.tensor(0).sizes();
+  sizes.insert(sizes.begin(), counts.size() - sizes.size(), 1);
+  Shape tiled;
+  Shape one_tile;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    tiled.insert(tiled.end(), {counts[dim], sizes[dim]});
+    one_tile.insert(one_tile.end(), {1, sizes[dim]});
+  }
+  require(element_count(tiled) == element_count(vjp.gradient().sizes()));
+  vjp.give(0, vjp.gradient().reshape(tiled).sum_to(one_tile).reshape(vjp.tensor(0).sizes()));
+}
+
 Value zeros_for_input(const Vjp& vjp) {
   require(vjp.tensor(0).rank() > 0);
   return vjp.gradient().new_full(vjp.tensor(0).sizes(), 0);
@@ -137,7 +170,7 @@ void embedding(Vjp& vjp) {
 VjpRows movement_vjps() {
   return {
       {"clone contiguous expand alias", pass_on},
-      {"to.dtype to.device _to_copy", pass_on, VjpRow::Trait::kCasts},
+      {"to.dtype to.device _to_copy", pass_on, VjpRow::Trait::kCheap, true},
       {"view reshape flatten.using_ints unflatten.int squeeze squeeze.dim unsqueeze", reshape_back},
       {"t mT", transpose_matrices},
       {"numpy_T",
@@ -154,6 +187,14 @@ VjpRows movement_vjps() {
       {"unbind.int", join_back(1)},
       {"cat", split_back(false)},
       {"stack", split_back(true)},
+      {"constant_pad_nd", crop_back},
+      {"pad",
+       [](Vjp& vjp) {
+         require(vjp.string(2) == "constant");
+         crop_back(vjp);
+       }},
+      {"repeat", add_repeats},
+      {"roll", roll_back},
       {"flip", apply_again("flip")},
       {"tril", apply_again("tril")},
       {"triu", apply_again("triu")},

@@ -7,6 +7,7 @@
 
 #include "ir/autodiff/expand.h"
 #include "ir/autodiff/regions.h"
+#include "ir/autodiff/viewed_inputs.h"
 #include "ir/graph_sizes.h"
 
 namespace framejit::ir::autodiff {
@@ -40,13 +41,15 @@ class Planner {
   void add_region(const std::vector<uint32_t>& nodes) {
     const GraphValue result = values_.first_result(nodes.back());
     Subgraph primal = extract(graph_, values_, nodes, {&result, 1});
+    std::vector<bool> is_viewed = separate_viewed_inputs(primal);
     std::vector<bool> is_private;
     is_private.reserve(primal.origins.size());
     for (const GraphValue origin : primal.origins) {
       is_private.push_back(origin != result && !is_shared_[values_[origin].root]);
     }
     plan_.parts[cuts_.parts[nodes.back()]].regions.push_back(
-        {choose_saved_values(std::move(primal.graph), is_private), std::move(primal.origins)});
+        {choose_saved_values(std::move(primal.graph), is_private, std::move(is_viewed)),
+         std::move(primal.origins)});
   }
 
   void fill_part(Plan::Part& part, const std::vector<uint32_t>& nodes) const {

@@ -1,13 +1,22 @@
-// Derivatives of arithmetic, elementary functions, activations and reductions.
+// Derivatives of arithmetic, elementary functions and activations.
 #include <numbers>
 
 #include "ir/autodiff/vjp.h"
+#include "ir/layout.h"
 
 namespace framejit::ir::autodiff {
 namespace {
 
 using enum VjpRow::Trait;
 using Formula = Value (*)(const Value& gradient, const Value& saved);
+
+constexpr bool kMixesDtypes = true;
+constexpr size_t kAbsent = 9;  // a position that no overload here has
+#ifdef FRAMEJIT_CLAMP_EXCLUDES_BOUNDS
+constexpr bool kClampExcludesBounds = true;
+#else
+constexpr bool kClampExcludesBounds = false;
+#endif
 
 VjpRule from_input(Formula formula) {
   return [=](Vjp& vjp) { vjp.give(0, formula(vjp.gradient(), vjp.tensor(0))); };
@@ -34,6 +43,7 @@ Value power(const Value& x, double exponent) {
 
 Value sigmoid(const Value& x) { return pointwise("sigmoid", {x}); }
 Value one_minus(const Value& x) { return pointwise("rsub.Scalar", {x, 1, 1}); }
+Value slope_of_asin(const Value& x) { return pointwise("rsqrt", {one_minus(x * x)}); }
 
 // One argument plus or minus alpha times the other.
 VjpRule scaled_sum(size_t plain, size_t scaled, bool subtracts) {
@@ -84,53 +94,70 @@ void silu(Vjp& vjp) {
   vjp.give(0, g * gate * ((x * one_minus(gate)) + 1));
 }
 
-// Where the overload names its dimensions, if it does.
-constexpr size_t kEverything = 9;
-constexpr size_t kNamed = 1;
+void mish(Vjp& vjp) {
+  const Value x = vjp.tensor(0);
+  require(!is_half(x.dtype()));
+  const Value bent = pointwise("tanh", {pointwise("log1p", {pointwise("exp", {x})})});
+  vjp.give(0, vjp.gradient() * (bent + (x * sigmoid(x) * one_minus(bent * bent))));
+}
 
-VjpRule total(size_t dims_at, bool averages) {
+void glu(Vjp& vjp) {
+  const Value x = vjp.tensor(0);
+  require(!is_half(x.dtype()));
+  const size_t dim = vjp.dim(1, x.rank());
+  const Size half = vjp.result().size(dim);
+  const Value gate = sigmoid(x.narrow(dim, half, half));
+  const Value for_values = vjp.gradient() * gate;
+  const Value for_gates = for_values * one_minus(gate) * x.narrow(dim, 0, half);
+  vjp.give(0, call("cat", {std::vector{for_values, for_gates}, dim}, x.contiguous_type(x.sizes())));
+}
+
+// The bounds are numbers, at these positions.
+VjpRule clamp(size_t least_at, size_t most_at) {
   return [=](Vjp& vjp) {
-    const Shape& sizes = vjp.tensor(0).sizes();
-    const DimSet dims = vjp.dims(dims_at, sizes.size());
-    Size count = 1;
-    for (size_t dim = 0; dim < sizes.size(); ++dim) count *= dims[dim] ? sizes[dim] : 1;
-    const Value g = with_reduced_dims(vjp.gradient(), sizes, dims);
-    vjp.give(0, (averages ? g.divided_by_count(count) : g).expand(sizes));
+    Value g = vjp.gradient();
+    const auto keep_if = [&](std::string_view comparison, size_t bound) {
+      if (vjp.has(bound)) g = zero_unless(compare(comparison, vjp.tensor(0), vjp[bound]), g);
+    };
+    keep_if(kClampExcludesBounds ? "gt" : "ge", least_at);
+    keep_if(kClampExcludesBounds ? "lt" : "le", most_at);
+    vjp.give(0, g);
   };
 }
 
-void extreme(Vjp& vjp) {
-  const Value x = vjp.tensor(0);
-  const DimSet dims = vjp.dims(kNamed, x.rank());
-  const Value is_extreme = compare("eq", x, with_reduced_dims(vjp.result(), x.sizes(), dims));
-  const Value ties = is_extreme.to(DType::kInt64).sum(dims);
-  vjp.give(0, with_reduced_dims(vjp.gradient(), x.sizes(), dims) / ties * is_extreme);
+void add_scaled_product(Vjp& vjp) {
+  const Value g = vjp.gradient();
+  vjp.give(0, g);
+  vjp.give(1, g * (vjp.tensor(2) * vjp[3]));
+  vjp.give(2, g * (vjp.tensor(1) * vjp[3]));
 }
 
-void log_sum_exp(Vjp& vjp) {
-  const Value x = vjp.tensor(0);
-  const DimSet dims = vjp.dims(kNamed, x.rank());
-  const Value weights = pointwise("exp", {x - with_reduced_dims(vjp.result(), x.sizes(), dims)});
-  vjp.give(0, with_reduced_dims(vjp.gradient(), x.sizes(), dims) * weights);
+void add_scaled_quotient(Vjp& vjp) {
+  const Value g = vjp.gradient();
+  const Value divisor = vjp.tensor(2);
+  vjp.give(0, g);
+  vjp.give(1, g * (pointwise("reciprocal", {divisor}) * vjp[3]));
+  vjp.give(2, -g * (vjp.tensor(1) * vjp[3] / (divisor * divisor)));
 }
 
-VjpRule softmax(std::string_view backward) {
-  return [=](Vjp& vjp) {
-    const Value y = vjp.result();
-    vjp.give(0, call(backward, {vjp.gradient(), y, vjp.dim(1, y.rank()), y.dtype()},
-                     y.contiguous_type(y.sizes())));
-  };
+void lerp(Vjp& vjp) {
+  const Value g = vjp.gradient();
+  vjp.give(0, vjp.is_tensor(2) ? g * one_minus(vjp.tensor(2)) : g * (1 - vjp.real(2)));
+  vjp.give(1, g * vjp[2]);
+  vjp.give(2, g * (vjp.tensor(1) - vjp[0]));
 }
+
+void flat(Vjp& vjp) { vjp.give(0, vjp.gradient().new_full(vjp.gradient().sizes(), 0)); }
 
 }  // namespace
 
 VjpRows pointwise_vjps() {
   using V = const Value&;
   return {
-      {"add.Tensor", scaled_sum(0, 1, false), kCheap},
-      {"sub.Tensor", scaled_sum(0, 1, true), kCheap},
+      {"add.Tensor", scaled_sum(0, 1, false), kCheap, kMixesDtypes},
+      {"sub.Tensor", scaled_sum(0, 1, true), kCheap, kMixesDtypes},
       {"rsub.Scalar", scaled_sum(1, 0, true), kCheap},
-      {"mul.Tensor", multiply, kScales},
+      {"mul.Tensor", multiply, kScales, kMixesDtypes},
       {"div.Tensor", divide, kScales},
       {"neg", [](Vjp& vjp) { vjp.give(0, -vjp.gradient()); }, kCheap},
       {"abs", from_input([](V g, V x) { return g * pointwise("sgn", {x}); }), kCheap},
@@ -141,16 +168,32 @@ VjpRows pointwise_vjps() {
       {"where.self where.ScalarSelf where.ScalarOther", select, kCheap},
       {"masked_fill.Scalar", [](Vjp& vjp) { vjp.give(0, zero_if(vjp.tensor(1), vjp.gradient())); },
        kCheap},
+      {"clamp clip", clamp(1, 2), kCheap},
+      {"clamp_min", clamp(1, kAbsent), kCheap},
+      {"clamp_max", clamp(kAbsent, 1), kCheap},
+      {"addcmul", add_scaled_product, kCheap},
+      {"addcdiv", add_scaled_quotient},
+      {"lerp.Scalar lerp.Tensor", lerp, kCheap},
+      {"floor ceil trunc round sign", flat, kCheap},
 
+      {"exp2", from_result([](V g, V y) { return g * y * std::numbers::ln2; })},
       {"exp", from_result([](V g, V y) { return g * y; })},
       {"expm1", from_result([](V g, V y) { return g * (y + 1); })},
       {"log", from_input([](V g, V x) { return g / x; })},
       {"log1p", from_input([](V g, V x) { return g / (x + 1); })},
+      {"log2", from_input([](V g, V x) { return g / (x * std::numbers::ln2); })},
+      {"log10", from_input([](V g, V x) { return g / (x * std::numbers::ln10); })},
       {"sqrt", from_result([](V g, V y) { return g / (y * 2); })},
       {"rsqrt", from_result([](V g, V y) { return g * -0.5 * power(y, 3); })},
       {"reciprocal", from_result([](V g, V y) { return -g * (y * y); })},
       {"sin", from_input([](V g, V x) { return g * pointwise("cos", {x}); })},
       {"cos", from_input([](V g, V x) { return g * -pointwise("sin", {x}); })},
+      {"tan", from_result([](V g, V y) { return g * ((y * y) + 1); })},
+      {"asin", from_input([](V g, V x) { return g * slope_of_asin(x); })},
+      {"acos", from_input([](V g, V x) { return g * -slope_of_asin(x); })},
+      {"atan", from_input([](V g, V x) { return g / ((x * x) + 1); })},
+      {"sinh", from_input([](V g, V x) { return g * pointwise("cosh", {x}); })},
+      {"cosh", from_input([](V g, V x) { return g * pointwise("sinh", {x}); })},
       {"erf", from_input([](V g, V x) {
          return pointwise("exp", {-power(x, 2)}) * (2 * std::numbers::inv_sqrtpi) * g;
        })},
@@ -175,15 +218,9 @@ VjpRows pointwise_vjps() {
          vjp.give(
              0, pointwise("elu_backward", {vjp.gradient(), vjp[1], vjp[2], vjp[3], false, vjp[0]}));
        }},
-
-      {"sum", total(kEverything, false)},
-      {"sum.dim_IntList", total(kNamed, false)},
-      {"mean", total(kEverything, true)},
-      {"mean.dim", total(kNamed, true)},
-      {"amax amin", extreme},
-      {"logsumexp", log_sum_exp},
-      {"softmax.int", softmax("_softmax_backward_data")},
-      {"log_softmax.int", softmax("_log_softmax_backward_data")},
+      {"mish", mish},
+      {"log_sigmoid", from_input([](V g, V x) { return g * sigmoid(-x); })},
+      {"glu", glu},
   };
 }
 

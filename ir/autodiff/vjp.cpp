@@ -11,8 +11,8 @@ namespace framejit::ir::autodiff {
 namespace {
 
 const OperatorTable<VjpRow>& vjp_table() {
-  static const auto* const table =
-      new OperatorTable<VjpRow>({pointwise_vjps(), movement_vjps(), layer_vjps()});
+  static const auto* const table = new OperatorTable<VjpRow>(
+      {pointwise_vjps(), reduction_vjps(), movement_vjps(), layer_vjps()});
   return *table;
 }
 
@@ -26,8 +26,8 @@ bool has_uniform_tensors(const VjpRow& row, const Call& call,
   const auto is_uniform_operand = [&](const Graph::Input& operand) {
     const auto* type = std::get_if<TensorType>(&operand);
     return type == nullptr ||
-           (is_uniform(*type) && (type->dtype == first->dtype || !is_floating(type->dtype) ||
-                                  row.trait == VjpRow::Trait::kCasts));
+           (is_uniform(*type) &&
+            (type->dtype == first->dtype || !is_floating(type->dtype) || row.mixes_dtypes));
   };
   const auto is_uniform_result = [&](const Result& result) {
     return result.type && is_uniform(*result.type) &&
@@ -106,14 +106,6 @@ std::optional<Reads> probe_vjp(const Call& call, const std::vector<Graph::Input>
   const std::vector<bool> is_read = find_sources(writer.graph(), given);
   std::erase_if(values, [&](GraphValue value) { return !is_read[value]; });
   return Reads{values, is_read[results.front().id()]};
-}
-
-Value with_reduced_dims(const Value& reduced, const Shape& input_sizes, const DimSet& dims) {
-  Shape sizes = input_sizes;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (dims[dim]) sizes[dim] = 1;
-  }
-  return reduced.reshape(sizes);
 }
 
 }  // namespace framejit::ir::autodiff

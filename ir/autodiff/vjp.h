@@ -52,17 +52,18 @@ struct VjpRow {
     kNone,
     kCheap,   // costs less to compute again than to store and load
     kScales,  // cheap; eager saves the factor, even if it is a number
-    kCasts,   // cheap; the only kind whose floating tensors may differ in dtype
   };
 
   std::string_view names;
   VjpRule rule;
   Trait trait = Trait::kNone;
+  bool mixes_dtypes = false;  // otherwise all floating tensors have the same
 };
 using VjpRows = std::vector<VjpRow>;
 
 // The table's parts, one file each.
 VjpRows pointwise_vjps();
+VjpRows reduction_vjps();
 VjpRows movement_vjps();
 VjpRows layer_vjps();
 
@@ -76,8 +77,5 @@ struct Reads {
 };
 // Nothing if no rule covers the call.
 std::optional<Reads> probe_vjp(const Call& call, const std::vector<Graph::Input>& operands);
-
-// Shared by several parts: a reduction's result with the rank of its input.
-Value with_reduced_dims(const Value& reduced, const Shape& input_sizes, const DimSet& dims);
 
 }  // namespace framejit::ir::autodiff

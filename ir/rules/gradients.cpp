@@ -1,4 +1,4 @@
-// ATen's backward operators, and the forward ones that give statistics for them.
+// ATen's backward operators.
 #include <numbers>
 
 #include "ir/layout.h"
@@ -64,39 +64,13 @@ DimSet softmax_dim(const RuleCall& op, const Expr& y) {
   return only_dim(op.dim(2, y.rank()), y.rank());
 }
 
-DimSet last_dims(size_t count, size_t rank) {
-  DimSet dims(rank - count, false);
-  dims.resize(rank, true);
-  return dims;
-}
-
-RuleResults three(const Expr& first, const Expr& second, const Expr& third) {
-  RuleResults results(first, second);
-  results.values.push_back(third);
-  return results;
-}
-
-// Gives the result, the mean and the reciprocal of the deviation.
-RuleResults layer_norm(RuleCall& op) {
-  const Expr x = floating(op, 0);
-  const DimSet dims = last_dims(op.integers(1).size(), x.rank());
-  const Expr centre = mean(x, dims);
-  const Expr deviation = x - centre;
-  const Expr squares = mean(deviation * deviation, dims);
-  const Expr residue = mean(deviation, dims);  // what rounding left of the mean
-  const Expr scale = 1 / sqrt(maximum(squares - (residue * residue), 0) + op.value(4, x.dtype()));
-  Expr y = (copy_of(x) - centre - residue) * scale;
-  if (op.has(2)) y = y * op.value(2, x.dtype());
-  return three(op.has(3) ? y + op.value(3, x.dtype()) : y, centre + residue, scale);
-}
-
 RuleResults layer_norm_backward(RuleCall& op) {
   const Expr g = floating(op, 0);
   const Expr x = floating(op, 1);
   const Expr centre = op.value(3, x.dtype());
   const Expr scale = op.value(4, x.dtype());
   const Expr weight = op.value(5, x.dtype());
-  const DimSet dims = last_dims(op.integers(2).size(), x.rank());
+  const DimSet dims = trailing_dims(op.integers(2).size(), x.rank());
   DimSet rows = dims;
   rows.flip();
   // Each use gets its own copy, so that it is computed again rather than kept.
@@ -106,7 +80,7 @@ RuleResults layer_norm_backward(RuleCall& op) {
   const Expr tilt = mean(weighted() * standard(), dims);
   const Expr for_input = (weighted() - shift - (standard() * tilt)) * scale;
   const Expr for_weight = sum(g * standard(), rows);
-  return three(for_input, for_weight, sum(g, rows));
+  return {for_input, for_weight, sum(g, rows)};
 }
 
 RuleResults batch_norm_backward(RuleCall& op) {
@@ -124,7 +98,7 @@ RuleResults batch_norm_backward(RuleCall& op) {
   const Expr for_weight = sum(g * (x - per_channel(5)), dims) * scale;
   const Expr tilt = for_weight * scale / count;
   const Expr centred = g - (for_bias / count) - ((copy_of(x) - per_channel(5)) * tilt);
-  return three(centred * (scale * per_channel(2)), for_weight, for_bias);
+  return {centred * (scale * per_channel(2)), for_weight, for_bias};
 }
 
 }  // namespace
@@ -154,7 +128,6 @@ RuleRows gradient_rules() {
        slope([](RuleCall& op, E g, E y) { return y * (g - sum(g * y, softmax_dim(op, y))); })},
       {"_log_softmax_backward_data",
        slope([](RuleCall& op, E g, E y) { return g - (exp(y) * sum(g, softmax_dim(op, y))); })},
-      {"native_layer_norm", layer_norm},
       {"native_layer_norm_backward", layer_norm_backward},
       {"native_batch_norm_backward", batch_norm_backward},
   };

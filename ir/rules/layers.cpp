@@ -10,17 +10,9 @@ namespace {
 
 using enum Primitive;
 
-enum class LossReduction : uint8_t { kNone, kMean, kSum };
-
 Expr floating_input(RuleCall& op) {
   require(is_floating(op.result_dtype()));
   return op.value(0, op.result_dtype());
-}
-
-DimSet trailing_dims(size_t count, size_t rank) {
-  DimSet dims(rank - count, false);
-  dims.resize(rank, true);
-  return dims;
 }
 
 Expr softmax(RuleCall& op) {
@@ -44,21 +36,31 @@ Expr log_softmax(RuleCall& op) {
   return copy_of(x) - peak - log_total;
 }
 
-Expr standardize(const Expr& x, const DimSet& dims, const Expr& epsilon) {
+struct Normalized {
+  Expr y;
+  Expr centre;
+  Expr residue;  // what rounding left of the mean, which matters when the spread is tiny
+  Expr scale;    // the reciprocal of the deviation
+
+  [[nodiscard]] RuleResults with_statistics() const { return {y, centre + residue, scale}; }
+};
+
+Normalized standardize(const Expr& x, const DimSet& dims, const Expr& epsilon) {
   const Expr centre = mean(x, dims);
   const Expr deviation = x - centre;
   const Expr squares = mean(deviation * deviation, dims);
-  // What rounding left of the mean. It matters when the spread is tiny, as in a constant row.
   const Expr residue = mean(deviation, dims);
   const Expr scale = 1 / sqrt(maximum(squares - (residue * residue), 0) + epsilon);
-  return (copy_of(x) - centre - residue) * scale;
+  return {(copy_of(x) - centre - residue) * scale, centre, residue, scale};
 }
 
-Expr layer_norm(RuleCall& op) {
+Normalized layer_norm(RuleCall& op) {
   const Expr x = floating_input(op);
-  Expr y = standardize(x, trailing_dims(op.integers(1).size(), x.rank()), op.value(4, x.dtype()));
-  if (op.has(2)) y = y * op.value(2, x.dtype());
-  return op.has(3) ? y + op.value(3, x.dtype()) : y;
+  Normalized norm =
+      standardize(x, trailing_dims(op.integers(1).size(), x.rank()), op.value(4, x.dtype()));
+  if (op.has(2)) norm.y = norm.y * op.value(2, x.dtype());
+  if (op.has(3)) norm.y = norm.y + op.value(3, x.dtype());
+  return norm;
 }
 
 Expr rms_norm(RuleCall& op) {
@@ -73,19 +75,24 @@ Expr rms_norm(RuleCall& op) {
   return y * op.value(2, x.dtype());
 }
 
-Expr group_norm(RuleCall& op) {
+// The bias follows the weight.
+Normalized group_norm(RuleCall& op, size_t groups_at, size_t weight_at, size_t epsilon_at) {
   const Expr x = floating_input(op);
-  const int64_t groups = op.integer(1);
+  const int64_t groups = op.integer(groups_at);
   Shape sizes = x.sizes();
   Shape strides = x.view().strides;
   sizes[1] = floor_div(sizes[1], groups);
   strides.insert(strides.begin() + 1, strides[1] * sizes[1]);
   sizes.insert(sizes.begin() + 1, groups);
   const DimSet dims = trailing_dims(x.rank() - 1, x.rank() + 1);
-  Expr y =
-      standardize(x.restrided(sizes, strides), dims, op.value(4, x.dtype())).reshape(x.sizes());
-  if (op.has(2)) y = y * op.value(2, x.dtype()).along(1, x.rank());
-  return op.has(3) ? y + op.value(3, x.dtype()).along(1, x.rank()) : y;
+  Normalized norm = standardize(x.restrided(sizes, strides), dims, op.value(epsilon_at, x.dtype()));
+  const auto per_channel = [&](size_t position) {
+    return op.value(position, x.dtype()).along(1, x.rank());
+  };
+  norm.y = norm.y.reshape(x.sizes());
+  if (op.has(weight_at)) norm.y = norm.y * per_channel(weight_at);
+  if (op.has(weight_at + 1)) norm.y = norm.y + per_channel(weight_at + 1);
+  return norm;
 }
 
 Expr batch_norm(RuleCall& op) {
@@ -213,13 +220,21 @@ Rule distance_loss(Expr (*distance)(const Expr&)) {
 
 }  // namespace
 
+DimSet trailing_dims(size_t count, size_t rank) {
+  DimSet dims(rank - count, false);
+  dims.resize(rank, true);
+  return dims;
+}
+
 RuleRows layer_rules() {
   return {
       {"softmax.int _softmax", softmax},
       {"log_softmax.int _log_softmax", log_softmax},
-      {"layer_norm", layer_norm},
+      {"layer_norm", [](RuleCall& op) { return layer_norm(op).y; }},
+      {"native_layer_norm", [](RuleCall& op) { return layer_norm(op).with_statistics(); }},
       {"rms_norm", rms_norm},
-      {"group_norm", group_norm},
+      {"group_norm", [](RuleCall& op) { return group_norm(op, 1, 2, 4).y; }},
+      {"native_group_norm", [](RuleCall& op) { return group_norm(op, 6, 1, 7).with_statistics(); }},
       {"batch_norm", batch_norm},
       {"max_pool2d", max_pool},
       {"avg_pool2d", average_pool},

@@ -59,6 +59,8 @@ class RuleCall : public CallArguments {
 struct RuleResults {
   RuleResults(Expr result) : values{std::move(result)} {}  // NOLINT(*-explicit-*)
   RuleResults(Expr first, Expr second) : values{std::move(first), std::move(second)} {}
+  RuleResults(Expr first, Expr second, Expr third)
+      : values{std::move(first), std::move(second), std::move(third)} {}
   std::vector<Expr> values;
 };
 

@@ -30,6 +30,7 @@ const Rule* find_rule(std::string_view call_name);
 Rule floating_unary(Expr (*compute)(const Expr&));
 Expr mean(const Expr& input, const DimSet& dims);
 DimSet only_dim(size_t dim, size_t rank);
+DimSet trailing_dims(size_t count, size_t rank);
 Expr pad_with(const Expr& input, size_t dim, const Size& before, const Size& after,
               const Expr& fill);
 

@@ -413,18 +413,6 @@ def test_anomaly_mode_names_the_operator():
         fast(x).backward()
 
 
-def test_autocast_and_gradient_scaling_stay_with_eager():
-    def use(f):
-        x, w = leaves(2)
-        scaler = torch.amp.GradScaler("cpu")
-        with torch.autocast("cpu", torch.bfloat16):
-            loss = f(x, w)
-        scaler.scale(loss).backward()
-        return loss, x.grad, w.grad
-
-    check(lambda x, w: F.linear(x, w).softmax(1).square().mean(), use, is_fused=False)
-
-
 def test_attention_keeps_the_backend_that_was_chosen():
     def fn(x):
         with sdpa_kernel(SDPBackend.MATH):
@@ -515,6 +503,18 @@ def test_data_assigned_between_the_passes_leaves_what_eager_saved_as_a_view(rows
         return grad(y, (x, w))
 
     check(lambda x, w: F.linear(x, w).sin().sum(), use)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_data_assigned_to_an_input_that_is_read_directly_and_through_a_view(create_graph):
+    def use(fn):
+        (x,) = leaves(1, 4, 4)
+        y = fn(x)
+        x.data = x.data * 5
+        (first,) = grad(y, x, create_graph=create_graph)
+        return first, grad(first.square().sum(), x) if create_graph else None
+
+    check(lambda x: (x.sin() + x.t().cos()).sum(), use)
 
 
 def test_separate_passes_for_separate_inputs():

@@ -1,5 +1,6 @@
 """Every derivative, against finite differences and against eager."""
 
+import contextlib
 import functools
 import math
 
@@ -8,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch.autograd import gradcheck, gradgradcheck
 
+import backends
 import framejit
 from autograd_checks import FUSED, differentiated_operators, node_names, ran_fused_backward
 from framejit import _C
@@ -69,6 +71,17 @@ CASES = {
         (4,),
     ),
     "masked_fill": (lambda x: x.masked_fill(INDEX > 1, 3.0) * x, ROWS),
+    "clamp": (lambda x: x.clamp(-0.5, 0.8) * x.clip(max=1) + x.clamp_min(0) * x.clamp_max(1), ROWS),
+    "steps": (lambda x: x * (x.floor() + x.ceil() + x.trunc() + x.round() + x.sign()), ROWS),
+    "scaled_terms": (
+        lambda x, y: x.addcmul(x, y, value=0.3) * y.addcdiv(x, positive(y), value=-2),
+        *(ROWS, (4,)),
+    ),
+    "lerp": (lambda x, y: x.lerp(y, 0.3) * y.lerp(x, y * x), ROWS, (4,)),
+    "other_bases": (lambda x: x.exp2() + positive(x).log2() * positive(x).log10(), ROWS),
+    "angles": (lambda x: x.tanh().asin() * x.tanh().acos() + x.atan() * x.tanh().tan(), ROWS),
+    "hyperbolic": (lambda x: x.sinh() * (x / 2).cosh(), ROWS),
+    "other_gates": (lambda x: F.glu(F.mish(x) * F.logsigmoid(x)), ROWS),
     "exponentials": (lambda x: x.exp() + x.expm1() * positive(x).log() + positive(x).log1p(), ROWS),
     "roots": (lambda x: positive(x).sqrt() + positive(x).rsqrt() * x, ROWS),
     "waves": (lambda x: x.sin() * x.cos() + x.erf(), ROWS),
@@ -82,6 +95,11 @@ CASES = {
     "sum": (lambda x: x.sum() * x.sum(0) * x.sum((0, -1), keepdim=True), CUBE),
     "mean": (lambda x: x.mean() * x.mean(0) * x.mean((0, -1), keepdim=True), CUBE),
     "amax": (lambda x: x.amax(0) * x.amin((0, 2), keepdim=True), CUBE),
+    "max": (lambda x: x.max() * x.min() * x.max(0).values * x.min(-1, True).values, CUBE),
+    "var": (lambda x: x.var() * x.var(0) * x.var(1, False, True) * x.var(0, correction=0), CUBE),
+    "std": (lambda x: x.std() * x.std(0) * x.std(1, False, True) * x.std(0, correction=1), CUBE),
+    "biased": (lambda x: x.var(False) * x.std(False) * x, ROWS),
+    "norm": (lambda x: F.normalize(x, dim=-1) * x.norm(), CUBE),
     "logsumexp": (lambda x: x.logsumexp(0), CUBE),
     "softmax": (lambda x: x.softmax(0) * x.log_softmax(-1), CUBE),
     "copies": (lambda x: x.clone() * x.t().contiguous().t() * x[...], ROWS),
@@ -99,6 +117,12 @@ CASES = {
     "cat": (lambda x, y: torch.cat([x, y, x]).sin(), ROWS, (2, 4)),
     "stack": (lambda x, y: torch.stack([x, y, x * y], -1).sin(), ROWS, ROWS),
     "triangles": (lambda x: x.flip(0, 2).tril(1) * x.triu(-1), CUBE),
+    "pad": (
+        lambda x: F.pad(x, (1, 2, 0, 1)).sin() * torch.constant_pad_nd(x, (0, 3, 1, 0), 2),
+        CUBE,
+    ),
+    "repeat": (lambda x: x.repeat(2, 1, 3).sin(), ROWS),
+    "roll": (lambda x: x.roll((1, -2), (0, 2)).sin() * x.roll(5), CUBE),
     "index_select": (lambda x: x.index_select(0, INDEX).sin(), ROWS),
     "gather": (lambda x: x.gather(1, columns(x)).sin(), ROWS),
     "index": (lambda x: x[INDEX, :, INDEX - 3].sin(), CUBE),
@@ -130,6 +154,10 @@ CASES = {
         lambda x, w, b: F.layer_norm(x, (4,), w, b) * F.layer_norm(x, (3, 4)),
         *(CUBE, (4,), (4,)),
     ),
+    "group_norm": (
+        lambda x, w, b: F.group_norm(x, 2, w, b) * F.group_norm(x, 1, eps=0.1),
+        *((N, 4, 3, 2), (4,), (4,)),
+    ),
     "rms_norm": (lambda x, w: F.rms_norm(x, (4,), w) * F.rms_norm(x, (3, 4), eps=0.1), CUBE, (4,)),
     "batch_norm": (
         lambda x, w, b: (
@@ -149,6 +177,7 @@ CASES = {
         ROWS,
     ),
     "mse_loss": (lambda x, y: F.mse_loss(x, y) * F.mse_loss(y, x, reduction="none"), ROWS, ROWS),
+    "l1_loss": (lambda x, y: F.l1_loss(x, y) * F.l1_loss(y, x, reduction="none"), ROWS, ROWS),
     "dropout": (dropout, ROWS),
     "in_place": (in_place, ROWS, ROWS),
 }
@@ -202,6 +231,32 @@ def test_gradcheck(name, dynamic):
     assert check_rule(name, dynamic)
 
 
+# Eager has other methods for these on CUDA.
+NOT_ON_CUDA = {"attention", "masked_attention", "rms_norm", "dropout"}
+ONLY_CALLS = {"conv1d", "conv2d", "conv3d"}
+
+
+@pytest.mark.simulated
+@pytest.mark.parametrize("name", sorted(CASES.keys() - NOT_ON_CUDA))
+def test_derivatives_in_the_cuda_simulator(name, monkeypatch):
+    fn, *shapes = CASES[name]
+    dynamic = len(name) % 2 == 0
+    with backends.using(backends.Simulated()) as gpu:
+        torch.manual_seed(0)
+        for constant in ("INDEX", "MEAN", "VARIANCE"):  # Kernels may touch only new tensors.
+            value = globals()[constant]
+            copy = value.float() if value.is_floating_point() else value.clone()
+            monkeypatch.setitem(globals(), constant, copy)
+        fast = framejit.compile(fn, dynamic=dynamic)
+        fast(*make_inputs(shapes, 7 if dynamic else 5, torch.float32))
+        inputs = make_inputs(shapes, 5, torch.float32)
+        assert set(node_names(fast(*inputs))) == {FUSED}, framejit.explain(fast)
+        with gpu.expecting_kernels() if name not in ONLY_CALLS else contextlib.nullcontext():
+            got = result_and_gradients(fast, inputs)
+        torch.testing.assert_close(got, result_and_gradients(fn, inputs))
+        assert ran_fused_backward(fast)
+
+
 def test_no_rule_is_left_out():
     seen = set().union(*(check_rule(name, False) for name in CASES))
     assert _C.differentiable_operators() - seen == set()
@@ -209,13 +264,19 @@ def test_no_rule_is_left_out():
 
 SPECIAL = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1.0, -1.0, 6.0, 0.5, 30.0, -30.0]
 UNARY = "abs neg square exp expm1 log log1p sqrt rsqrt reciprocal sin cos erf tanh sigmoid relu"
+UNARY += " exp2 log2 log10 tan asin acos atan sinh cosh floor sign max min"
 
 
 @pytest.mark.parametrize(
     "fn",
     [
         *(getattr(torch, name) for name in UNARY.split()),
-        *(F.silu, F.leaky_relu, F.softplus),
+        *(F.silu, F.leaky_relu, F.softplus, F.mish, F.logsigmoid),
+        lambda x: x.clamp(0, 6) + x.clamp(min=1) + x.clamp_min(-1) + x.clamp_max(0.5),
+        lambda x: torch.stack([x, x.flip(0), x]).max(0).values,
+        lambda x: torch.stack([x, x * 1]).std(0),
+        lambda x: torch.stack([x, x]).norm(dim=0),
+        lambda x: torch.stack([x[3:], x[3:]]).max(),
         lambda x: x**0.5,
         lambda x: x[:, None] * x,
         lambda x: x[3:, None] / x[3:],
@@ -232,6 +293,18 @@ def test_special_values_and_ties_follow_eager(fn):
     fast(x)
     got, want = result_and_gradients(fast, [x]), result_and_gradients(fn, [x])
     torch.testing.assert_close(got, want, equal_nan=True)
+    assert ran_fused_backward(fast)
+
+
+@pytest.mark.parametrize("sizes", [(3, 4), (4,), ()], ids=str)
+@pytest.mark.parametrize("combine", [torch.add, torch.sub, torch.mul])
+def test_mixed_dtypes_follow_eager(combine, sizes):
+    x = torch.randn(3, 4, dtype=torch.bfloat16, requires_grad=True)
+    y = torch.randn(sizes, requires_grad=True)
+    fast = framejit.compile(lambda x, y: combine(x, y))
+    fast(x, y)
+    got, want = result_and_gradients(fast, [x, y]), result_and_gradients(combine, [x, y])
+    torch.testing.assert_close(got, want)
     assert ran_fused_backward(fast)
 
 

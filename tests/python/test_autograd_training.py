@@ -111,6 +111,20 @@ def resnet():
     return nn.Sequential(*stem, Residual(16), Residual(16), *head), torch.randn(8, 3, 34, 34)
 
 
+def test_batch_norms_do_not_cut_a_residual_network():
+    torch.manual_seed(0)
+    model, batch = resnet()
+    twin = copy.deepcopy(model.double())
+    fast = framejit.compile(twin)
+    for _ in range(3):
+        got, want = fast(batch.double()), model(batch.double())
+        for result in (got, want):
+            result.square().sum().backward()
+    assert node_names(got) == [FUSED]
+    torch.testing.assert_close(twin.state_dict(), model.state_dict())
+    torch.testing.assert_close(*([p.grad for p in each.parameters()] for each in (twin, model)))
+
+
 def gpt():
     return GPT(64), counting_text(8, 64)
 

@@ -81,7 +81,7 @@ Value group_norm(const Arguments& op) {
   const Value x = op.tensor(0);
   require(has_one_dtype(op, {0, 2, 3}) && !is_half(x.dtype()) &&
           x.type().strides == contiguous_strides(x.sizes()) &&
-          op.result_type().strides == x.type().strides && x.size(1).is_constant());
+          op.result_type().strides == x.type().strides);
   const Size positions = element_count({x.sizes().begin() + 2, x.sizes().end()});
   const Result statistic{x.contiguous_type({x.size(0), op.integer(1)})};
   return call("native_group_norm", {x, op[2], op[3], x.size(0), x.size(1), positions, op[1], op[4]},

@@ -130,11 +130,8 @@ void group_norm(Vjp& vjp) {
   const Value x = vjp.tensor(0);
   const Value g = vjp.gradient();
   const Shape groups{x.size(0), vjp.integer(6), 1};
-  const std::optional<Size> length =
-      divide_exactly(element_count(x.sizes()), element_count(groups));
-  require(length.has_value());
-  const Shape row{*length};
-  const Value rows = x.reshape({groups[0], groups[1], *length});
+  const Shape row{floor_div(x.size(1), groups[1]) * vjp.size(5)};
+  const Value rows = x.reshape({groups[0], groups[1], row[0]});
   const Value centre = vjp.result(1).reshape(groups);
   const Value scale = vjp.result(2).reshape(groups);
   Shape column(x.rank() - 1, 1);

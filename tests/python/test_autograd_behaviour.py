@@ -514,7 +514,7 @@ def test_data_assigned_to_an_input_that_is_read_directly_and_through_a_view(crea
         (first,) = grad(y, x, create_graph=create_graph)
         return first, grad(first.square().sum(), x) if create_graph else None
 
-    check(lambda x: (x.sin() + x.t().cos()).sum(), use)
+    check(lambda x: (x.sin() + x.t().cos()).sum(), use, is_fused=not create_graph)
 
 
 def test_separate_passes_for_separate_inputs():

@@ -184,6 +184,28 @@ def test_training_with_batch_norm_and_dropout_is_one_graph(recorder):
     assert len(recorder.graphs) == 1 and recorder.runs == 2
 
 
+def test_lstm_trains_under_aot_autograd():
+    lstm, backend = nn.LSTM(4, 3), Traced()
+    fast, x = framejit.compile(lstm, backend=backend), torch.randn(2, 1, 4)
+    for _ in range(2):
+        assert_same(*(torch.autograd.grad(f(x)[0].sum(), lstm.weight_ih_l0) for f in (fast, lstm)))
+    assert backend.runs == 1
+
+
+def test_hook_leaves_the_backend_alone():
+    def backend(gm, inputs):
+        return lambda *args: gm(*args)
+
+    fast, x = framejit.compile(torch.sin, backend=backend), torch.randn(3)
+    framejit.install()
+    try:
+        results = [fast(x) for _ in range(50)]
+    finally:
+        framejit.uninstall()
+    assert_same(results, [x.sin()] * 50)
+    assert (framejit.stats()["recordings"], framejit.stats()["replays"]) == (1, 49)
+
+
 def test_backend_may_run_the_graph_on_its_examples():
     def backend(gm, inputs):
         gm(*inputs)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -57,7 +58,7 @@ class Backend:
         """Operators that are `skipped` are left to torch, as the splitting operators are."""
         if not (names := [*self._splitting_ops, *skipped]):
             return self._call(gm, examples, fakes)
-        known = {node.name: each for node, each in zip(_placeholders(gm), examples, strict=True)}
+        known = {id(n.meta["example_value"]): x for n, x in zip(_placeholders(gm), examples)}
         whole, pieces = split_graph(gm, names)
         for piece in pieces:
             compiled = piece.graph.forward
@@ -82,6 +83,7 @@ class Backend:
             with (
                 torch.random.fork_rng(gpus),
                 torch.set_grad_enabled(torch.is_grad_enabled()),
+                _traceable_lstm(gm),
                 tracing(TracingContext(fakes.mode)),
             ):
                 compiled: Compiled = self._compiler(gm, [*examples])
@@ -95,6 +97,19 @@ class Backend:
             random.setstate(random_state)
         run = _without_global_hooks(compiled)
         return lambda *args: outputs.conform(run(*args))
+
+
+@contextlib.contextmanager
+def _traceable_lstm(gm: fx.GraphModule) -> Iterator[None]:
+    """AOTAutograd fails on the oneDNN kernel that an LSTM in training would be traced to."""
+    lstms = gm.graph.find_nodes(op="call_function", target=torch.ops.aten.lstm.input)
+    is_training = any(node.meta["example_value"][0].requires_grad for node in lstms)
+    was_enabled = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(was_enabled and not is_training)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(was_enabled)
 
 
 def _without_global_hooks(compiled: Compiled) -> Compiled:
@@ -135,10 +150,10 @@ def _return_tuple(gm: fx.GraphModule) -> bool:
     return is_single
 
 
-def _example(node: fx.Node, known: Mapping[str, Any]) -> Any:
+def _example(node: fx.Node, known: Mapping[int, Any]) -> Any:
     fake = node.meta["example_value"]
-    if node.name in known or not isinstance(fake, torch.Tensor):
-        return known.get(node.name, fake)
+    if id(fake) in known or not isinstance(fake, torch.Tensor):
+        return known.get(id(fake), fake)
     return make_tensor(type_of(fake), is_leaf=fake.is_leaf)
 
 

@@ -35,7 +35,7 @@ def make_tensor(
     strides: Any = type_.strides
     with torch.inference_mode(False):
         made = torch.empty_strided(sizes, strides, dtype=type_.dtype, device=type_.device)
-        made.untyped_storage().fill_(0)
+        made.untyped_storage().fill_(0)  # type: ignore[attr-defined]
         if data is not None:
             # An expanded dimension can be written only through one of its copies.
             once = tuple(slice(None if stride else 1) for stride in strides)

@@ -30,8 +30,9 @@ def infer_results(backend: Backend, graph: Graph, returned: object) -> Inferred 
     operands = [fakes.tensor(t, is_leaf=False) for t in graph.inputs if isinstance(t, TensorType)]
 
     def convert(argument: Formula | Operand) -> Any:
-        is_size = isinstance(argument, Formula)
-        return fakes.evaluate(argument) if is_size else operands[argument.value]
+        if isinstance(argument, Formula):
+            return fakes.evaluate(argument)
+        return operands[argument.value]
 
     args, kwargs = call.bind(convert)
     try:

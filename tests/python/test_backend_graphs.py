@@ -8,7 +8,6 @@ import subprocess
 import sys
 import weakref
 
-import onnxruntime
 import pytest
 import torch
 from torch import nn
@@ -16,7 +15,6 @@ from torch._dynamo.exc import BackendCompilerFailed
 
 import framejit
 from differential import assert_captured, assert_same, observe
-from examples.onnx_backend import onnx_backend
 from recorder import Recorder
 
 context = {"scale": 1.0}
@@ -455,6 +453,10 @@ def test_inductor():
 
 
 def test_example_runs_supported_pieces_in_onnx_runtime(monkeypatch):
+    import onnxruntime
+
+    from examples.onnx_backend import onnx_backend
+
     sessions, run = [], onnxruntime.InferenceSession.run
 
     def counted(session, *args):

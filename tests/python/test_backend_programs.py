@@ -47,11 +47,15 @@ def test_example_values_are_those_of_a_run(name):
     class Checker(torch.fx.Interpreter):
         def run_node(self, node):
             value = super().run_node(node)
-            for real, fake in zip(*map(tree_leaves, (value, node.meta["example_value"])), strict=True):
+            for real, fake in zip(
+                *map(tree_leaves, (value, node.meta["example_value"])), strict=True
+            ):
                 if isinstance(fake, torch.SymInt):
                     symbols.setdefault(fake.node.expr, real)
                 elif isinstance(fake, torch.Tensor):
-                    expected = [n if type(n) is int else n.node.expr.subs(symbols) for n in fake.shape]
+                    expected = [
+                        n if type(n) is int else n.node.expr.subs(symbols) for n in fake.shape
+                    ]
                     assert (real.dtype, [*real.shape]) == (fake.dtype, expected), node
             return value
 

@@ -58,12 +58,14 @@ Python_add_library(
   tracer/history.cpp
   tracer/inlining.cpp
   tracer/iterators.cpp
+  tracer/itertools.cpp
   tracer/known.cpp
   tracer/loops.cpp
   tracer/natives.cpp
   tracer/operator_capture.cpp
   tracer/operator_traits.cpp
   tracer/operators.cpp
+  tracer/queues.cpp
   tracer/recording.cpp
   tracer/residual.cpp
   tracer/rules.cpp
@@ -72,7 +74,9 @@ Python_add_library(
   tracer/symbolic_calls.cpp
   tracer/tensor_memory.cpp
   tracer/tensor_types.cpp
+  tracer/thread_state.cpp
   tracer/varying_arguments.cpp
+  tracer/wrappers.cpp
   tracer/tensor_calls.cpp)
 # GCC sees uninitialised reads in the constructor of c10::SmallVector.
 set_source_files_properties(guards/sizes.cpp guards/tensor_check.cpp runtime/graph_step.cpp runtime/program.cpp

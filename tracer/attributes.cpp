@@ -13,23 +13,16 @@ struct Found {
   Value owner;     // the object whose class to bind it with, or that class itself
 };
 
-Value constant_name(Tracer& t, Value name) {
-  if (!PyUnicode_CheckExact(name.object)) throw Decline{"the name is not a str"};
-  t.values.specialize(name);
-  PyObject* text = Py_NewRef(name.object);
-  PyUnicode_InternInPlace(&text);
-  return t.values.constant(PyRef::steal(text));
-}
-
 bool is_data_descriptor(Tracer& t, Value value) {
   return value && t.values.guard_type(value)->tp_descr_set != nullptr &&
          value.type()->tp_descr_get != nullptr;
 }
 
-Found find_on_instance(Tracer& t, Value object, Value name) {
+Found find_on_instance(Tracer& t, Value object, Value name, Value dict = {}) {
   const Value inherited = class_attribute(t, t.values.guard_type(object), name.object);
   if (!is_data_descriptor(t, inherited)) {
-    if (const Value own = t.heap.own_attribute(object, name)) return {own};
+    if (const Value own = dict ? t.heap.find(dict, name) : t.heap.own_attribute(object, name))
+      return {own};
   }
   return {inherited, true, object, object};
 }
@@ -156,15 +149,6 @@ Outcome model_super_getattribute(Tracer& t, Value /*callee*/, const Arguments& a
                              constant_name(t, a[1]));
 }
 
-// Stores to a thread-local are residual calls, so a hoisted read sees them all.
-Outcome model_thread_local_getattribute(Tracer& t, Value callee, const Arguments& a) {
-  a.expect(2);
-  if (!is_exactly(a[0].object, "threading.local")) throw Decline{"it may run a subclass's code"};
-  const Value name = constant_name(t, a[1]);
-  if (t.heap.has_written_key(name)) throw Decline{"its __dict__ may have been written to"};
-  return t.values.query(callee, {a[0], name});
-}
-
 Outcome model_bind_special(Tracer& t, Value /*callee*/, const Arguments& a) {
   const Value method = class_attribute(t, t.values.guard_type(a[0]), constant_name(t, a[1]).object);
   if (!method) throw Decline{"it raises"};
@@ -199,6 +183,14 @@ PyTypeObject* super_start(Tracer& t, PyTypeObject* type, Value self) {
 
 }  // namespace
 
+Value constant_name(Tracer& t, Value name) {
+  if (!PyUnicode_CheckExact(name.object)) throw Decline{"the name is not a str"};
+  t.values.specialize(name);
+  PyObject* text = Py_NewRef(name.object);
+  PyUnicode_InternInPlace(&text);
+  return t.values.constant(PyRef::steal(text));
+}
+
 void raise_missing_attribute(Tracer& t, Value object, Value name) {
   // The attribute is known to be missing, so asking the interpreter for its message runs no code.
   PyTypeObject* base = PyType_Check(object.object) ? &PyType_Type : &PyBaseObject_Type;
@@ -209,13 +201,16 @@ void raise_missing_attribute(Tracer& t, Value object, Value name) {
             Arguments({message, name, object}, known_object("('name', 'obj')")));
 }
 
+Outcome get_attribute_with_dict(Tracer& t, Value object, Value name, Value dict) {
+  const Found found = find_on_instance(t, object, name, dict);
+  if (!found.value) raise_missing_attribute(t, object, name);
+  return bind(t, found);
+}
+
 Outcome get_generic_attribute(Tracer& t, Value /*callee*/, const Arguments& arguments) {
   arguments.expect(2);
   if (PyType_Check(arguments[0].object)) throw Decline{"it reads a class as an instance"};
-  const Value name = constant_name(t, arguments[1]);
-  const Found found = find_on_instance(t, arguments[0], name);
-  if (!found.value) raise_missing_attribute(t, arguments[0], name);
-  return bind(t, found);
+  return get_attribute_with_dict(t, arguments[0], constant_name(t, arguments[1]), {});
 }
 
 Outcome set_generic_attribute(Tracer& t, Value /*callee*/, const Arguments& arguments) {
@@ -270,7 +265,7 @@ void add_attribute_models(Rules& rules) {
   rules.add("types.ModuleType.__getattribute__", model_module_getattribute);
   rules.add("types.MethodType.__getattribute__", model_method_getattribute);
   rules.add("super.__getattribute__", model_super_getattribute);
-  rules.add("threading.local.__getattribute__", model_thread_local_getattribute);
+
   rules.add("natives.bind_special", model_bind_special);
   rules.add("property.__get__, types.FunctionType.__get__", model_descriptor_get);
   rules.add("property.__set__", model_property_set);

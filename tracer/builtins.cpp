@@ -1,7 +1,8 @@
-// Builtins that ask about objects, convert them, or keep a little state.
+// Builtins that ask about objects or convert them.
 #include <algorithm>
 
 #include "guards/tensors.h"
+#include "tracer/cpython/internals.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
 
@@ -82,11 +83,12 @@ Outcome model_callable(Tracer& t, Value /*callee*/, const Arguments& a) {
 
 Outcome model_id(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1);
-  if (is_plain(a[0].object) || PyTuple_CheckExact(a[0].object)) throw Decline{"it is an address"};
+  t.values.guard_type(a[0]);
   const Value id =
       t.values.is_fresh(a[0]) ? t.values.allocate(callee, a) : t.values.query(callee, a);
   t.values.mark_varying(id);
-  t.heap.remember_fixed(id, kIdentified, a[0]);
+  // Whether two plain values are one object is chance, so their addresses stay mere numbers.
+  t.heap.remember_fixed(id, kIdentified, is_plain(a[0].object) ? id : a[0]);
   return id;
 }
 
@@ -96,6 +98,12 @@ Outcome model_number(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1);
   if (!guards::is_tensor(a[0].object)) throw Decline{"its argument is not a plain value"};
   return call_special(t, a[0], ("__" + label_of(callee.object) + "__").c_str());
+}
+
+Outcome model_round(Tracer& t, Value callee, const Arguments& a) {
+  if (const Value result = fold(t, callee, a)) return result;
+  a.expect(1);
+  return call_special(t, a[0], "__round__");
 }
 
 // str(), repr() and format().
@@ -144,48 +152,38 @@ Outcome model_vars(Tracer& t, Value callee, const Arguments& a) {
   return call(t, "getattr", {a[0], t.values.constant(intern("__dict__"))});
 }
 
-Outcome model_weak_call(Tracer& t, Value callee, const Arguments& a) {
+// Following one, or making one without a callback, which gives the same each time.
+Outcome model_weak_reference(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1);
   return t.values.query(callee, a);
 }
 
-// The variable's value, or the empty marker. It is always read before it is first written.
-Value context_value(Tracer& t, Value variable) {
-  t.heap.note_read(variable, kContextValue);
-  Value value = t.heap.remembered(variable, kContextValue);
-  if (!value) {
-    value = t.values.query(t.values.known("ContextVar.get"), {variable, t.values.or_empty({})});
-    t.heap.remember(variable, kContextValue, value);
+Outcome model_globals(Tracer& t, Value /*callee*/, const Arguments& a) {
+  a.expect(0);
+  if (fj_is_code_hidden(t.frames.top().code.object) != 0) throw Decline{"it is called indirectly"};
+  return t.heap.fixed_field(t.frames.top().function, cpython::kFunctionGlobals);
+}
+
+// What `copy` asks of an instance that has nothing but a `__dict__`.
+Outcome model_pickling(Tracer& t, Value callee, const Arguments& a) {
+  const bool is_state = is_known(callee.object, "object.__getstate__");
+  a.expect(is_state ? 1 : 2);
+  const PyTypeObject* type = a[0].type();
+  if (type->tp_basicsize != PyBaseObject_Type.tp_basicsize || type->tp_dictoffset == 0 ||
+      !is_known(find_special(t, a[0], "__getattribute__"), "object.__getattribute__")) {
+    throw Decline{"the object is more than its __dict__"};
   }
-  return value;
-}
-
-Outcome model_context_get(Tracer& t, Value callee, const Arguments& a) {
-  a.expect(1, 2);
-  const Value value = context_value(t, a[0]);
-  if (!t.values.is_same_object(value, t.values.or_empty({}))) return value;
-  if (a.size() == 2) return a[1];
-  return t.values.query(t.values.known("RUN_IN_EMPTY_CONTEXT"), {callee, a[0]});
-}
-
-Outcome model_context_set(Tracer& t, Value callee, const Arguments& a) {
-  a.expect(2);
-  const Value previous = context_value(t, a[0]);
-  const Value token = t.values.write(callee, a);
-  t.heap.remember(token, kContextValue, previous);
-  t.heap.remember(token, kTokenVariable, a[0]);
-  t.heap.note_write(a[0], kContextValue, a[1]);
-  return token;
-}
-
-Outcome model_context_reset(Tracer& t, Value callee, const Arguments& a) {
-  a.expect(2);
-  if (!t.values.is_fresh(a[1]) || t.heap.remembered(a[1], kTokenVariable) != a[0]) {
-    throw Decline{"the token was not made in this trace, or has escaped"};
+  if (const Value slots = class_attribute(t, a[0].type(), intern("__slotnames__"));
+      slots && (t.values.guard_type(slots) != &PyList_Type || t.heap.size(slots) > 0)) {
+    throw Decline{"the class names slots"};
   }
-  t.values.write(callee, a);
-  t.heap.note_write(a[0], kContextValue, t.heap.remembered(a[1], kContextValue));
-  return t.values.none();
+  if (is_state) return stand_in(t, "standins.instance_state", {t.heap.instance_dict(a[0])});
+  if (constant_index(t, a[1]) < 2 ||
+      !is_known(find_special(t, a[0], "__reduce__"), "object.__reduce__") ||
+      find_special(t, a[0], "__getnewargs_ex__") || find_special(t, a[0], "__getnewargs__")) {
+    throw Decline{"the class has its own way to be pickled"};
+  }
+  return stand_in(t, "standins.reduce_instance", {a[0]});
 }
 
 }  // namespace
@@ -200,13 +198,13 @@ void add_builtin_models(Rules& rules) {
   rules.add("id", model_id);
   rules.add("int, float, operator.index", model_number);
   rules.add("str, repr, format", model_text);
+  rules.add("round", model_round);
   rules.add("str.join", model_join);
   rules.add("min, max", model_extreme);
   rules.add("vars, dir", model_vars);
-  rules.add("vars(weakref.ref)['__call__']", model_weak_call);
-  rules.add("ContextVar.get", model_context_get);
-  rules.add("ContextVar.set", model_context_set);
-  rules.add("ContextVar.reset", model_context_reset);
+  rules.add("weakref.ref, vars(weakref.ref)['__call__']", model_weak_reference);
+  rules.add("globals", model_globals);
+  rules.add("object.__reduce_ex__, object.__getstate__", model_pickling);
 }
 
 }  // namespace framejit::tracer

@@ -50,6 +50,13 @@ Outcome apply_rule(Tracer& t, const Rule& rule, Value callee, const Arguments& a
       return residual(Reach::kAnything, "it is not traced into");
     case Kind::kShowsLocals:
       return residual(Reach::kAnything, "it inspects the call stack", true);
+    case Kind::kSeesLifetimes:
+      // A trace holds on to what it has seen. The next one starts with only what the frames hold.
+      if (t.steps > 1 && !t.values.has_instruction_acted()) {
+        t.frames.top() = t.frames.top_before_instruction();
+        throw Jump{};
+      }
+      return residual(Reach::kAnything, "it looks for objects that are no longer in use");
     case Kind::kNeedsFrame:
       throw GiveUp{label_of(callee.object) + "() needs a real frame"};
     default:
@@ -60,6 +67,16 @@ Outcome apply_rule(Tracer& t, const Rule& rule, Value callee, const Arguments& a
 bool is_torch_operator(PyObject* function) {
   PyObject* module = reinterpret_cast<PyCFunctionObject*>(function)->m_module;
   return module != nullptr && PyUnicode_Check(module) && utf8(module).starts_with("torch._ops");
+}
+
+// What `torch.compiler.disable` or `torch.compile` made of a function. `functools.wraps` copies the
+// mark to further wrappers, and those with which torch keeps Dynamo out of itself wrap nothing.
+bool is_dynamo_wrapper(PyObject* function) {
+  PyObject* attributes = reinterpret_cast<PyFunctionObject*>(function)->func_dict;
+  if (attributes == nullptr || PyDict_GetItem(attributes, intern("__wrapped__")) == nullptr)
+    return false;
+  PyObject* mark = PyDict_GetItem(attributes, intern("_torchdynamo_wrapper_id"));
+  return mark != nullptr && PyLong_CheckExact(mark) && PyLong_AsVoidPtr(mark) == function;
 }
 
 // A C method, unbound.
@@ -136,7 +153,11 @@ Outcome trace_call(Tracer& t, Value callee, const Arguments& arguments) {
     t.values.guard_identity(callee);
     return apply_rule(t, *rule, callee, arguments);
   }
-  if (PyFunction_Check(object)) return inline_call(t, callee, arguments);
+  if (PyFunction_Check(object)) {
+    if (is_dynamo_wrapper(object))
+      throw Decline{"torch.compiler.disable or torch.compile wraps it"};
+    return inline_call(t, callee, arguments);
+  }
   PyObject* method = find_special(t, callee, "__call__");
   if (method == nullptr ||
       (Py_IS_TYPE(method, &PyWrapperDescr_Type) && Rules::instance().find(method) == nullptr)) {

@@ -1,4 +1,6 @@
 // Calling classes.
+#include <algorithm>
+
 #include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
 
@@ -65,8 +67,26 @@ Outcome model_type_call(Tracer& t, Value /*callee*/, const Arguments& a) {
   return construct(t, a[0], a.without_first());
 }
 
+// The class that the running method is written in, and its first argument.
+Arguments implicit_super_arguments(Tracer& t) {
+  const Frame& frame = t.frames.top();
+  PyCodeObject* code = code_of(frame);
+  const auto names = items_of(code->co_localsplusnames);
+  const auto free_names = names.last(code->co_nfreevars);
+  const auto cell = std::ranges::find(free_names, intern("__class__"));
+  Value self = code->co_argcount > 0 && frame.slots[0] ? t.values.adopt(frame.slots[0]) : Value{};
+  if (self && PySequence_Contains(PyRef::check(PyCode_GetCellvars(code)).get(), names[0]) > 0)
+    self = t.heap.field(self, cpython::kCellContents);
+  const Value type = cell == free_names.end()
+                         ? Value{}
+                         : t.heap.field(frame.slots[&*cell - names.data()], cpython::kCellContents);
+  if (!type || !self || self.object == cpython::empty_slot)
+    throw GiveUp{"super() finds no arguments"};
+  return {type, self};
+}
+
 Outcome model_super(Tracer& t, Value callee, const Arguments& a) {
-  if (a.size() == 0) throw GiveUp{"super() is kept as an object"};
+  if (a.size() == 0) return call(t, callee, implicit_super_arguments(t));
   a.expect(2);
   if (!PyType_Check(a[0].object)) throw Decline{"it raises"};
   PyTypeObject* type = t.values.guard_class(a[0]);
@@ -107,45 +127,6 @@ Outcome model_mapping_proxy(Tracer& t, Value callee, const Arguments& a) {
   return proxy;
 }
 
-Outcome model_partial(Tracer& t, Value callee, const Arguments& a) {
-  if (a.positional() == 0 || t.values.guard_type(a[0]) == as_type(callee.object)) {
-    throw Decline{"it merges with another partial"};
-  }
-  const Value partial = t.values.allocate(callee, a);
-  const Value keywords = t.heap.new_dict();
-  for (size_t index = a.positional(); index < a.size(); ++index) {
-    t.heap.insert(keywords, t.values.constant(items_of(a.keywords)[index - a.positional()]),
-                  a[index]);
-  }
-  const auto first = a.values.begin();
-  const Value arguments =
-      t.heap.new_tuple({first + 1, first + static_cast<ptrdiff_t>(a.positional())});
-  t.heap.remember(partial, cpython::kPartialFunction, a[0]);
-  t.heap.remember(partial, kBoundArguments, arguments);
-  t.heap.remember(partial, kBoundKeywords, keywords);
-  t.values.pin(arguments);
-  t.values.pin(keywords);
-  return partial;
-}
-
-Outcome model_partial_call(Tracer& t, Value /*callee*/, const Arguments& a) {
-  const Value partial = a[0];
-  Value arguments = t.heap.remembered(partial, kBoundArguments);
-  Value keywords = t.heap.remembered(partial, kBoundKeywords);
-  if (!keywords || t.heap.remembered(partial, cpython::kPartialKeywords)) {
-    arguments = t.heap.field(partial, cpython::kPartialArguments);
-    keywords = t.heap.field(partial, cpython::kPartialKeywords);
-  }
-  const Value function = t.heap.field(partial, cpython::kPartialFunction);
-  return stand_in(t, "standins.call_partial",
-                  a.without_first().after({function, arguments, keywords}));
-}
-
-// Objects that only pass their calls on: a staticmethod, or a callable that we compiled.
-Outcome model_forwarding_call(Tracer& t, Value /*callee*/, const Arguments& a) {
-  return call(t, t.heap.field(a[0], cpython::kWrappedCallable), a.without_first());
-}
-
 }  // namespace
 
 Outcome construct(Tracer& t, Value type, const Arguments& arguments) {
@@ -169,7 +150,9 @@ Outcome construct(Tracer& t, Value type, const Arguments& arguments) {
 }
 
 void add_construction_models(Rules& rules) {
-  rules.add("object.__new__, list.__new__, dict.__new__, set.__new__", model_blank_new);
+  rules.add(
+      "object.__new__, list.__new__, dict.__new__, set.__new__, types.SimpleNamespace.__new__",
+      model_blank_new);
   rules.add("tuple.__new__", model_tuple_new);
   rules.add("EXCEPTION_ALLOCATORS", model_exception_new);
   rules.add("EXCEPTION_INITIALIZERS", model_exception_init);
@@ -180,9 +163,6 @@ void add_construction_models(Rules& rules) {
   rules.add("slice", model_slice);
   rules.add("types.MethodType", model_method_type);
   rules.add("types.MappingProxyType", model_mapping_proxy);
-  rules.add("functools.partial", model_partial);
-  rules.add("vars(functools.partial)['__call__']", model_partial_call);
-  rules.add("vars(staticmethod)['__call__'], vars(Compiled)['__call__']", model_forwarding_call);
 }
 
 }  // namespace framejit::tracer

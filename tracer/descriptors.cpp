@@ -49,7 +49,9 @@ Outcome get_computed(Tracer& t, Value descriptor, Value instance) {
     if (const Value result = fold(t, getter, {instance})) return result;
   }
   if (is_listed(as_object(owner), "SELF_DESCRIBING_TYPES"))
-    return t.values.query(getter, {instance});
+    return t.values.query(getter, {instance},
+                          t.values.is_fresh(instance) ? Builder::Reuse::kNever
+                                                      : Builder::Reuse::kUntilSettingsChange);
   const bool is_harmless = is_listed(as_object(owner), "HARMLESS_ATTRIBUTE_TYPES");
   return run_residual(t, {getter,
                           {instance},
@@ -62,6 +64,7 @@ Outcome get_member(Tracer& t, Value descriptor, Value instance) {
   if (member->type != T_OBJECT && member->type != T_OBJECT_EX) {
     return get_computed(t, descriptor, instance);
   }
+  if (member->offset == instance.type()->tp_dictoffset) return t.heap.instance_dict(instance);
   Value value = t.heap.remembered(instance, member->offset);
   if (!value || (member->flags & READONLY) == 0) value = t.heap.field(instance, member->offset);
   if (value) return value;
@@ -116,8 +119,9 @@ Outcome bind_descriptor(Tracer& t, Value descriptor, Value instance, Value type)
   const bool is_property = get == PyProperty_Type.tp_descr_get;
   const bool is_tuple_getter = is_exactly(descriptor.object, "TUPLE_GETTER");
   const bool is_in_c = is_listed(as_object(descriptor.type()), "C_DESCRIPTOR_TYPES");
-  const bool is_function = kind == &PyFunction_Type || kind == &PyInstanceMethod_Type ||
-                           is_listed(as_object(descriptor.type()), "Compiled, Disabled");
+  const bool is_function =
+      kind == &PyFunction_Type || kind == &PyInstanceMethod_Type ||
+      is_listed(as_object(descriptor.type()), "Compiled, Disabled, CACHE_WRAPPER");
   if (!is_property && !is_tuple_getter && !is_in_c && !is_function) {
     throw Decline{"it is a descriptor written in C"};
   }
@@ -152,6 +156,11 @@ Outcome set_through_descriptor(Tracer& t, Value descriptor, Value instance, Valu
         t.heap.field(descriptor, value ? cpython::kPropertySetter : cpython::kPropertyDeleter);
     if (!function) throw Decline{"the property refuses"};
     return stand_in(t, "standins.call_for_effect", arguments.after({function}));
+  }
+  if (value && t.values.is_fresh(instance) && is_listed(descriptor.object, "FUNCTION_LABELS")) {
+    const Value name = t.values.constant(PyDescr_NAME(descriptor.object));
+    t.values.mutate(t.values.known("setattr"), {instance, name, value});
+    return t.values.none();
   }
   if (descriptor.type() != &PyMemberDescr_Type ||
       PyObject_TypeCheck(instance.object, PyDescr_TYPE(descriptor.object)) == 0) {

@@ -29,7 +29,11 @@ void expect_steady_key(Tracer& t, const Arguments& a) {
 
 Outcome model_getitem(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2);
-  if (has_unsteady_key(t, a) && !t.values.is_fresh(a[0]) && !find_special(t, a[0], "__missing__")) {
+  const auto needs_real_lookup = [&] {
+    return has_unsteady_key(t, a) ||
+           (PyWeakref_CheckRefExact(a[1].object) && t.heap.is_inert_key(a[1]));
+  };
+  if (!t.values.is_fresh(a[0]) && needs_real_lookup() && !find_special(t, a[0], "__missing__")) {
     t.values.guard_type(a[1]);
     t.heap.prepare_query(a[0]);
     return t.values.query(callee, a, Builder::Reuse::kNever);
@@ -61,6 +65,24 @@ Outcome model_setitem(Tracer& t, Value callee, const Arguments& a) {
   return t.values.none();
 }
 
+Outcome model_setdefault(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(2, 3);
+  expect_steady_key(t, a);
+  expect_own_method(callee, a[0]);
+  if (const Value value = t.heap.find(a[0], a[1])) return value;
+  const Value value = a.size() == 3 ? a[2] : t.values.none();
+  t.heap.insert(a[0], a[1], value);
+  return value;
+}
+
+// As in `type(x) in IMMUTABLE_TYPES`.
+Outcome model_frozen_contains(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(2);
+  if (const Value answer = fold(t, callee, a)) return answer;
+  if (!t.heap.is_inert_key(a[1])) throw Decline{"its key has a __hash__ of its own"};
+  return t.values.query(callee, a);
+}
+
 Outcome model_add(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2);
   expect_steady_key(t, a);
@@ -75,13 +97,20 @@ Outcome model_set_update(Tracer& t, Value callee, const Arguments& a) {
   }
   if (a.size() == 1) return t.values.none();
   t.values.guard_type(a[1]);
-  if (PyAnySet_CheckExact(a[1].object) && t.values.is_fresh(a[0]) && t.heap.keys(a[0]).empty()) {
-    if (const PyRef members = freeze(t, a[1])) {
-      t.heap.fill_set(a[0], t.values.constant(members));
-      return t.values.none();
-    }
+  PyObject* source = a[1].object;
+  if (!PyAnySet_Check(source) && !PyDict_CheckExact(source))
+    return stand_in(t, "standins.set_update", a);
+  // These are merged whole, which sizes the table at once and hashes nothing again.
+  PyRef members = freeze(t, PyDict_Check(source) ? t.heap.new_tuple(t.heap.keys(a[1])) : a[1]);
+  if (members && PyDict_Check(source))
+    members = PyRef::check(PyObject_CallOneArg(known_object("dict.fromkeys"), members.get()));
+  if (members) {
+    t.heap.merge_into_set(a[0], t.values.constant(members));
+    return t.values.none();
   }
-  return stand_in(t, "standins.set_update", a);
+  if (PyFrozenSet_Check(source)) throw Decline{"it is passed a frozenset of objects"};
+  const Values keys = t.heap.keys(a[1]);  // Their order depends on addresses in any case.
+  return stand_in(t, "standins.set_update", {a[0], t.heap.new_tuple(keys)});
 }
 
 Outcome model_remove(Tracer& t, Value callee, const Arguments& a) {
@@ -144,7 +173,12 @@ Outcome model_table_iter(Tracer& t, Value callee, const Arguments& a) {
   Step kind = Step::kKeys;
   if (PyDictValues_Check(object)) kind = Step::kValues;
   if (PyDictItems_Check(object)) kind = Step::kItems;
-  return new_iterator(t, callee, a, {kind, table, ordered_keys(t, table)});
+  Iteration iteration{kind, table, ordered_keys(t, table)};
+  if (PyDescr_NAME(callee.object) == intern("__reversed__")) {
+    iteration.index = std::ssize(iteration.parts) - 1;
+    iteration.step = -1;
+  }
+  return new_iterator(t, callee, a, std::move(iteration));
 }
 
 Outcome model_view_length(Tracer& t, Value /*callee*/, const Arguments& a) {
@@ -184,6 +218,8 @@ void add_dict_models(Rules& rules) {
   rules.add("dict.get", model_get);
   rules.add("dict.__contains__, set.__contains__", model_contains);
   rules.add("dict.__setitem__, OrderedDict.__setitem__", model_setitem);
+  rules.add("dict.setdefault", model_setdefault);
+  rules.add("frozenset.__contains__", model_frozen_contains);
   rules.add("set.add", model_add);
   rules.add("set.__init__, set.update", model_set_update);
   rules.add("dict.__delitem__, OrderedDict.__delitem__, set.remove", model_remove);

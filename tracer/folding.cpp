@@ -39,7 +39,7 @@ PyRef freeze_nested(Tracer& t, Value value, int depth) {
     if (PyList_Append(copies.get(), frozen.get()) < 0) throw PythonError();
   }
   if (PyList_Check(object)) return copies;
-  if (is_set) return PyRef::check(PySet_New(object));
+  if (is_set) return PyRef::check(PyObject_CallOneArg(known_object("natives.clone_set"), object));
   if (is_immutable) return PyRef::borrow(object);
   return PyTuple_CheckExact(object) ? PyRef::check(PyList_AsTuple(copies.get())) : PyRef{};
 }
@@ -66,11 +66,7 @@ PyRef freeze(Tracer& t, Value value) { return freeze_nested(t, value, 0); }
 
 Value thaw(Tracer& t, PyObject* object) {
   if (is_deeply_plain(object)) return t.values.constant(object);
-  if (PySet_CheckExact(object)) {
-    const Value set = t.heap.new_set();
-    t.heap.fill_set(set, t.values.constant(object));
-    return set;
-  }
+  if (PySet_CheckExact(object)) return t.heap.clone_set(t.values.constant(object));
   if (!PyList_CheckExact(object) && !PyTuple_CheckExact(object)) {
     throw Decline{"its result is not a plain value"};
   }
@@ -102,7 +98,11 @@ Value fold(Tracer& t, Value callee, const Arguments& arguments) {
     note_integer_arithmetic(t, result, callee, frozen);
     return result;
   }
-  if (const PyRef result = frozen.pass_to(callee.object)) return thaw(t, result.get());
+  if (const PyRef result = frozen.pass_to(callee.object)) {
+    // `str(text) is text`, whichever equal object `text` is in another run.
+    const bool is_first = arguments.size() > 0 && result.get() == arguments[0].object;
+    return is_first && is_plain(result.get()) ? arguments[0] : thaw(t, result.get());
+  }
   PyErr_Clear();
   return run_residual(t, {callee, arguments, Reach::kNothing, "it raises"});
 }

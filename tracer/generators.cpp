@@ -31,6 +31,7 @@ Frame& frame_to_resume(Tracer& t, Value generator) {
 }
 
 void enter(Tracer& t, Value generator, Frame& frame) {
+  t.values.mutate(t.values.known("natives.start_generator"), {generator});
   t.frames.enter(std::move(frame));
   t.heap.set_suspended_frame(generator, std::nullopt);
 }
@@ -50,16 +51,26 @@ Outcome model_send(Tracer& t, Value callee, const Arguments& a) {
   return {};
 }
 
+Frame& frame_to_throw_into(Tracer& t, Value generator) {
+  Frame& frame = frame_to_resume(t, generator);
+  if (!has_started(frame) || instruction_of(frame).flag || frame.handled.object != Py_None)
+    throw Decline{"the generator is not at a plain yield"};
+  return frame;
+}
+
 Outcome model_throw(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2);
   t.values.guard_type(a[1]);
-  Frame& frame = frame_to_resume(t, a[0]);
-  if (!PyExceptionInstance_Check(a[1].object) || !has_started(frame) ||
-      instruction_of(frame).flag || frame.handled.object != Py_None) {
-    throw Decline{"the generator is not at a plain yield"};
-  }
-  enter(t, a[0], frame);
+  if (!PyExceptionInstance_Check(a[1].object)) throw Decline{"it is passed no exception"};
+  enter(t, a[0], frame_to_throw_into(t, a[0]));
   throw Raised{a[1]};
+}
+
+Outcome model_close(Tracer& t, Value /*callee*/, const Arguments& a) {
+  a.expect(1);
+  if (t.heap.is_finished(a[0])) return t.values.none();
+  frame_to_throw_into(t, a[0]);
+  return stand_in(t, "standins.close_generator", a);
 }
 
 Outcome model_self(Tracer& /*t*/, Value /*callee*/, const Arguments& a) {
@@ -101,6 +112,7 @@ void end_iteration(Tracer& t, Value returned) {
 void add_generator_models(Rules& rules) {
   rules.add("types.GeneratorType.__next__, types.GeneratorType.send", model_send);
   rules.add("types.GeneratorType.throw", model_throw);
+  rules.add("types.GeneratorType.close", model_close);
   rules.add("SELF_ITERATION", model_self);
 }
 

@@ -31,7 +31,7 @@ void Heap::write(Value owner, Place place) {
 // An exit would otherwise make the iterator anew, from what the container has become by then.
 void Heap::realize_iterators_over(Value container) {
   std::erase_if(iterators_, [&](Value iterator) {
-    const Iteration* state = iteration(iterator);
+    Iteration* state = iteration(iterator);
     if (state == nullptr || !builder_.is_alive(iterator) || !builder_.is_alive(state->source) ||
         PyTuple_Check(state->source.object) || state->kind == Iteration::Kind::kConstant ||
         state->kind == Iteration::Kind::kComputed || !builder_.is_in_use(iterator)) {
@@ -40,8 +40,10 @@ void Heap::realize_iterators_over(Value container) {
     const bool may_be_same = state->source == container ||
                              (!builder_.is_fresh(state->source) && !builder_.is_fresh(container) &&
                               PyList_Check(state->source.object) == PyList_Check(container.object));
-    if (may_be_same) builder_.make_real(iterator);
-    return may_be_same;
+    if (may_be_same && !builder_.has_escaped(iterator)) builder_.make_real(iterator);
+    if (state->source != container) return false;
+    state->is_stale = !PyList_Check(container.object);
+    return true;
   });
 }
 

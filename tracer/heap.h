@@ -12,13 +12,15 @@ namespace framejit::tracer {
 
 // Pseudo offsets, for what the tracer remembers about an object that it made.
 inline constexpr Py_ssize_t kBoundDescriptor = -1;  // of a bound C method
-inline constexpr Py_ssize_t kIdentified = -2;       // the object whose `id` an integer is
+inline constexpr Py_ssize_t kIdentified = -2;  // the object whose `id` an integer is, or itself
 inline constexpr Py_ssize_t kViewedDict = -3;
 inline constexpr Py_ssize_t kInstanceDict = -4;
 inline constexpr Py_ssize_t kContextValue = -5;    // of a ContextVar, or what a token restores
 inline constexpr Py_ssize_t kBoundArguments = -6;  // copies of what a `partial` was made with
 inline constexpr Py_ssize_t kBoundKeywords = -7;
 inline constexpr Py_ssize_t kTokenVariable = -8;
+inline constexpr Py_ssize_t kQueuedItems = -9;  // a list that follows a deque
+inline constexpr Py_ssize_t kGeneratorFrame = -10;
 
 // Larger containers are left to residual calls, as each item costs a guard or an instruction.
 inline constexpr Py_ssize_t kLargestSequence = 16'384;
@@ -28,9 +30,8 @@ inline constexpr Py_ssize_t kLargestTable = 2'048;
 struct Iteration {
   enum class Kind : uint8_t {
     kExhausted,
-    kConstant,  // over an immutable constant
-    kForward,
-    kBackward,
+    kConstant,  // its items follow from constants
+    kSequence,
     kKeys,
     kValues,
     kItems,
@@ -40,6 +41,8 @@ struct Iteration {
   Value source;
   Values parts;  // the keys of a dict or set, or the arguments of `source`
   Py_ssize_t index = 0;
+  Py_ssize_t step = 1;
+  bool is_stale = false;  // a key has come or gone, and only the real iterator knows what follows
 };
 
 // What the trace knows about the contents of objects. Reads are guarded once and then remembered;
@@ -80,6 +83,8 @@ class Heap {
   // Likewise, for a list or tuple that has had more sizes than are worth a trace each.
   bool has_many_sizes(Value sequence);
   void append(Value list, Value item);
+  // Whether hashing and comparing it is sure to run no Python. Guards what that follows from.
+  bool is_inert_key(Value key);
   // Readies a shared list or dict for a query.
   void prepare_query(Value container);
   void replace_items(Value list, Py_ssize_t start, Py_ssize_t stop, const Values& items);
@@ -89,8 +94,10 @@ class Heap {
   Value new_set();
   Value find(Value table, Value key);
   void insert(Value table, Value key, Value value);
-  // Fills an empty new set from a constant one. Adding the items singly could give another order.
-  void fill_set(Value set, Value members);
+  // Adding the members of a constant set or dict singly could give the set another order.
+  void merge_into_set(Value set, Value members);
+  // A new set with the members of a constant one, in the same order.
+  Value clone_set(Value members);
   void erase(Value table, Value key);
   void move_to_end(Value table, Value key, bool to_the_back);
   Values keys(Value table);
@@ -124,6 +131,7 @@ class Heap {
     Py_hash_t bucket = 0;  // keys in different ones are never equal
     Value identity;        // if the key is, or is the `id` of, an object that compares by identity
     PyRef frozen;          // if it is a constant; with neither, it is an int that varies
+    bool is_address_of_plain_value = false;
   };
   struct Entry {
     Key key;
@@ -159,6 +167,10 @@ class Heap {
   PyRef freeze_key(Value value);
   bool is_same_key(const Key& a, const Key& b);
   Entry* find_entry(Value table, const Key& key);
+  // For a store that has just been made, under the key of `entry` if the table is known to have
+  // one.
+  void note_store(Value table, const Key& key, Entry* entry, Value value);
+  std::vector<Key> keys_of_constant(Value members);
   Entry& load_entry(Value table, const Key& key);
   Value lookup_operand(const Key& key);
   Contents* fresh_contents(Value value);

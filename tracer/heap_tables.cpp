@@ -65,7 +65,20 @@ PyRef Heap::freeze_key(Value value) {
   return PyRef::borrow(value.object);
 }
 
+bool Heap::is_inert_key(Value key) {
+  PyTypeObject* type = builder_.guard_type(key);
+  if (is_plain_type(type)) return type != &PyFrozenSet_Type;
+  if (type == &PyTuple_Type)
+    return std::ranges::all_of(items(key), [&](Value part) { return is_inert_key(part); });
+  if (PyWeakref_CheckRefExact(key.object))
+    return is_inert_key(builder_.query(builder_.known("vars(weakref.ref)['__call__']"), {key}));
+  return !guards::is_tensor(key.object) && hashes_by_address(builder_, key.object);
+}
+
 Heap::Key Heap::make_key(Value value) {
+  if (remembered(value, kIdentified) == value) {
+    return {.value = value, .bucket = kNumberBucket, .is_address_of_plain_value = true};
+  }
   if (const Value identified = remembered(value, kIdentified)) {
     builder_.guard_distinct(identified);
     return {.value = value, .bucket = kNumberBucket, .identity = identified};
@@ -93,6 +106,8 @@ bool Heap::is_same_key(const Key& a, const Key& b) {
   if (a.bucket != b.bucket) return false;
   if (a.value == b.value) return true;
   if (a.identity && b.identity) return a.identity.object == b.identity.object;
+  if ((a.identity && b.is_address_of_plain_value) || (b.identity && a.is_address_of_plain_value))
+    return false;
   if (a.frozen && b.frozen)
     return PyObject_RichCompareBool(a.frozen.get(), b.frozen.get(), Py_EQ) > 0;
   if (a.bucket != kNumberBucket) return false;
@@ -166,21 +181,39 @@ void Heap::insert(Value table, Value key, Value value) {
     builder_.mutate(builder_.known(is_ordered ? "OrderedDict.__setitem__" : "dict.__setitem__"),
                     {table, key, value});
   }
-  write(table, {Place::Kind::kEntry, modelled.bucket});
+  note_store(table, modelled, entry, value);
+}
+
+void Heap::note_store(Value table, const Key& key, Entry* entry, Value value) {
+  write(table, {Place::Kind::kEntry, key.bucket});
   if (entry == nullptr || !entry->is_present) write(table, {Place::Kind::kAllKeys});
-  if (entry == nullptr) entry = &contents_[table.id].entries.emplace_back(Entry{modelled});
+  if (entry == nullptr) entry = &contents_[table.id].entries.emplace_back(Entry{key});
   entry->value = value;
   entry->is_present = true;
 }
 
-void Heap::fill_set(Value set, Value members) {
-  std::vector<Entry> entries;
+std::vector<Heap::Key> Heap::keys_of_constant(Value members) {
+  expect_small(members);
+  std::vector<Key> keys;
   const PyRef items = PyRef::check(PySequence_Tuple(members.object));
-  for (PyObject* item : items_of(items.get())) {
-    entries.push_back({make_key(builder_.constant(item)), builder_.constant(item)});
-  }
+  for (PyObject* item : items_of(items.get())) keys.push_back(make_key(builder_.constant(item)));
+  return keys;
+}
+
+void Heap::merge_into_set(Value set, Value members) {
+  const std::vector<Key> added = keys_of_constant(members);
+  keys(set);
+  for (const Key& key : added) find(set, key.value);  // Any guards come before the store.
   builder_.mutate(builder_.known("set.update"), {set, members});
-  contents_[set.id].entries = std::move(entries);
+  for (const Key& key : added) note_store(set, key, find_entry(set, key), key.value);
+}
+
+Value Heap::clone_set(Value members) {
+  const std::vector<Key> added = keys_of_constant(members);
+  const Value set = builder_.allocate(builder_.known("natives.clone_set"), {members});
+  mark_blank(set);
+  for (const Key& key : added) contents_[set.id].entries.push_back({key, key.value});
+  return set;
 }
 
 void Heap::erase(Value table, Value key) {

@@ -11,12 +11,13 @@ using Step = Iteration::Kind;
 
 // The item that a sequence or table iterator gives next, or nothing.
 Value upcoming(Tracer& t, const Iteration& state) {
-  if (state.kind == Step::kForward || state.kind == Step::kBackward) {
+  if (state.kind == Step::kSequence) {
     const bool has_more = state.index >= 0 && state.index < t.heap.size(state.source);
     return has_more ? t.heap.item(state.source, state.index) : Value{};
   }
-  if (ordered_keys(t, state.source) != state.parts) throw Decline{"the keys changed meanwhile"};
-  if (state.index == std::ssize(state.parts)) return {};
+  if (state.is_stale || ordered_keys(t, state.source) != state.parts)
+    throw Decline{"the keys changed meanwhile"};
+  if (state.index < 0 || state.index == std::ssize(state.parts)) return {};
   const Value key = state.parts[state.index];
   if (state.kind == Step::kKeys) return key;
   const Value value = t.heap.find(state.source, key);
@@ -29,9 +30,8 @@ Outcome advance(Tracer& t, Value iterator, Iteration& state) {
     const bool is_constant = state.kind == Step::kConstant;
     Value item = is_constant ? Value{} : upcoming(t, state);
     const PyRef real = t.values.mutate(t.values.known("natives.advance"), {iterator});
-    if (is_constant && state.index++ < PyObject_Length(state.source.object))
-      item = thaw(t, real.get());
-    if (!is_constant) state.index += state.kind == Step::kBackward ? -1 : 1;
+    if (is_constant && real.get() != cpython::empty_slot) item = thaw(t, real.get());
+    state.index += state.step;
     if (item) return item;
     state.kind = Step::kExhausted;
   }
@@ -64,7 +64,7 @@ Outcome model_container_next(Tracer& t, Value callee, const Arguments& a) {
 Outcome model_sequence_iter(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1);
   if (t.heap.has_many_sizes(a[0])) return iterator_of_varying_length(t, callee, a);
-  return new_iterator(t, callee, a, {Step::kForward, a[0]});
+  return new_iterator(t, callee, a, {Step::kSequence, a[0]});
 }
 
 Outcome model_reversed(Tracer& t, Value callee, const Arguments& a) {
@@ -72,24 +72,7 @@ Outcome model_reversed(Tracer& t, Value callee, const Arguments& a) {
   if (t.values.guard_type(a[0]) != &PyList_Type && !is_list_or_tuple(a[0])) {
     return call_special(t, a[0], "__reversed__");
   }
-  return new_iterator(t, callee, a, {Step::kBackward, a[0], {}, t.heap.size(a[0]) - 1});
-}
-
-// Classes that step through other iterators. Their stand-ins first turn iterables into iterators.
-Outcome wrap_iterators(Tracer& t, Value callee, const Arguments& a, size_t first, size_t last,
-                       const char* step, const Values& parts) {
-  for (size_t index = first; index < last; ++index) {
-    if (t.values.guard_type(a[index])->tp_iter != PyObject_SelfIter) {
-      const auto number = [&](size_t n) { return t.values.integer(static_cast<Py_ssize_t>(n)); };
-      if (PyIter_Check(a[index].object) != 0) throw Decline{"its iterator is written in Python"};
-      return stand_in(t, "standins.call_with_iterators",
-                      a.after({callee, number(first), number(last)}));
-    }
-  }
-  const Value iterator = new_iterator(t, callee, a, {Step::kComputed, t.values.known(step), parts});
-  if (std::ranges::any_of(parts, [&](Value part) { return t.values.is_varying(part); }))
-    t.values.mark_varying(iterator);
-  return iterator;
+  return new_iterator(t, callee, a, {Step::kSequence, a[0], {}, t.heap.size(a[0]) - 1, -1});
 }
 
 Outcome model_zip(Tracer& t, Value callee, const Arguments& a) {
@@ -127,30 +110,27 @@ Outcome model_take_count(Tracer& t, Value callee, const Arguments& a) {
   return t.values.constant(t.values.mutate(callee, a));
 }
 
-// An itertools class around one generator that does its work keeps its type, and needs no state.
-Outcome model_itertool(Tracer& t, Value callee, const Arguments& a) {
-  const bool is_chain = is_known(callee.object, "itertools.chain");
-  a.expect(is_chain ? 0 : 2, a.size());
-  const bool only_forwards = a.size() == (is_chain ? 1 : 2) &&
-                             t.values.guard_type(a[0]) == &PyGen_Type &&
-                             (is_chain || t.values.is_same_object(a[1], t.values.none()));
-  if (only_forwards)
-    return new_iterator(t, callee, a, {Step::kComputed, t.values.known("next"), {a[0]}});
-  if (is_chain) return stand_in(t, "standins.chain", a);
-  for (const Value bound : a.without_first().values) {
-    if (!t.values.is_same_object(bound, t.values.none())) constant_index(t, bound);
-  }
-  Arguments trial = a;
-  trial.values[0] = t.heap.new_tuple({});
-  t.values.allocate(callee, trial);  // Declines bounds that are out of range.
-  return stand_in(t, "standins.islice", a);
-}
-
 }  // namespace
 
 Value new_iterator(Tracer& t, Value callee, const Arguments& arguments, Iteration iteration) {
   const Value iterator = t.values.allocate(callee, arguments);
   t.heap.start_iteration(iterator, std::move(iteration));
+  return iterator;
+}
+
+Outcome wrap_iterators(Tracer& t, Value callee, const Arguments& a, size_t first, size_t last,
+                       const char* step, const Values& parts) {
+  for (size_t index = first; index < last; ++index) {
+    if (t.values.guard_type(a[index])->tp_iter != PyObject_SelfIter) {
+      const auto number = [&](size_t n) { return t.values.integer(static_cast<Py_ssize_t>(n)); };
+      if (PyIter_Check(a[index].object) != 0) throw Decline{"its iterator is written in Python"};
+      return stand_in(t, "standins.call_with_iterators",
+                      a.after({callee, number(first), number(last)}));
+    }
+  }
+  const Value iterator = new_iterator(t, callee, a, {Step::kComputed, t.values.known(step), parts});
+  if (std::ranges::any_of(parts, [&](Value part) { return t.values.is_varying(part); }))
+    t.values.mark_varying(iterator);
   return iterator;
 }
 
@@ -168,10 +148,6 @@ Outcome iterate_constant(Tracer& t, Value callee, const Arguments& arguments) {
   // Equal sets need not iterate alike.
   if (PyFrozenSet_Check(arguments[0].object)) t.values.guard_identity(arguments[0]);
   t.values.specialize(arguments[0]);
-  if (PyObject_Length(arguments[0].object) < 0) {
-    PyErr_Clear();
-    throw Decline{"it is too long"};
-  }
   return new_iterator(t, callee, arguments, {Step::kConstant, arguments[0]});
 }
 
@@ -190,7 +166,6 @@ void add_iterator_models(Rules& rules) {
   rules.add("map, filter", model_map);
   rules.add("enumerate", model_enumerate);
   rules.add("natives.take_count", model_take_count);
-  rules.add("itertools.chain, itertools.islice", model_itertool);
 }
 
 }  // namespace framejit::tracer

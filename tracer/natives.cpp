@@ -2,6 +2,7 @@
 
 #include <frameobject.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <span>
@@ -23,6 +24,12 @@ using cpython::empty_slot;
 using cpython::or_null;
 
 PyRef none() { return PyRef::borrow(Py_None); }
+
+// (object, offset)
+PyRef field(Arguments a) {
+  PyObject* value = field_at(a[0], PyLong_AsSsize_t(a[1]));
+  return PyRef::borrow(value == nullptr ? empty_slot : value);
+}
 
 // (object, offset, value)
 PyRef set_field(Arguments a) {
@@ -58,6 +65,11 @@ PyRef suspend_generator(Arguments a) {
   std::vector<PyObject*> slots;
   for (PyObject* slot : a.subspan(4)) slots.push_back(or_null(slot));
   cpython::suspend_generator(a[0], PyLong_AsLong(a[1]), a[2] == Py_True, or_null(a[3]), slots);
+  return none();
+}
+
+PyRef start_generator(Arguments a) {
+  fj_mark_generator_running(a[0]);
   return none();
 }
 
@@ -118,7 +130,7 @@ PyRef handled_exception(Arguments /*unused*/) {
 PyRef advance(Arguments a) {
   const PyRef item = PyRef::steal(PyIter_Next(a[0]));
   if (PyErr_Occurred() != nullptr) throw PythonError();
-  return item ? item : none();
+  return item ? item : PyRef::borrow(empty_slot);
 }
 
 // Takes the next number from an `enumerate` without touching its iterator.
@@ -131,6 +143,55 @@ PyRef keys_of(Arguments a) {
   PyTypeObject* base = &PySet_Type;
   if (PyDict_Check(a[0])) base = PyODict_Check(a[0]) ? &PyODict_Type : &PyDict_Type;
   return PyRef::check(PySequence_Tuple(PyRef::check(base->tp_iter(a[0])).get()));
+}
+
+// `set.copy` may give the members another order.
+PyRef clone_set(Arguments a) {
+  PyRef clone = PyRef::check(PySet_New(nullptr));
+  const auto& from = *reinterpret_cast<PySetObject*>(a[0]);
+  auto& to = *reinterpret_cast<PySetObject*>(clone.get());
+  const size_t slots = from.mask + 1;
+  if (slots > PySet_MINSIZE) {
+    setentry* table = PyMem_New(setentry, slots);
+    if (table == nullptr) return PyRef::steal(PyErr_NoMemory());
+    to.table = table;
+  }
+  for (const setentry& entry : std::span(from.table, slots)) {
+    if (entry.hash != -1) Py_XINCREF(entry.key);  // The mark of a removed member is not counted.
+  }
+  std::copy_n(from.table, slots, to.table);
+  to.fill = from.fill;
+  to.used = from.used;
+  to.mask = from.mask;
+  to.finger = from.finger;
+  return clone;
+}
+
+// The key under which an `lru_cache` keeps the result of a call.
+PyRef cache_key(PyObject* wrapper, PyObject* keywords, Arguments values) {
+  const bool is_typed = *reinterpret_cast<int*>(&field_at(wrapper, cpython::kCacheIsTyped)) != 0;
+  const Arguments names = keywords == Py_None ? Arguments{} : items_of(keywords);
+  if (!is_typed && names.empty() && values.size() == 1 &&
+      (PyUnicode_CheckExact(values[0]) || PyLong_CheckExact(values[0]))) {
+    return PyRef::borrow(values[0]);
+  }
+  const Arguments positional = values.first(values.size() - names.size());
+  std::vector<PyObject*> parts(positional.begin(), positional.end());
+  if (!names.empty()) parts.push_back(field_at(wrapper, cpython::kCacheKeywordMark));
+  for (size_t index = 0; index < names.size(); ++index)
+    parts.insert(parts.end(), {names[index], values[positional.size() + index]});
+  for (PyObject* value : is_typed ? values : Arguments{})
+    parts.push_back(as_object(Py_TYPE(value)));
+  return tuple_of(parts);
+}
+
+// (lru_cache wrapper, keywords or None, *arguments): what it holds for them, or the empty marker.
+PyRef cached_result(Arguments a) {
+  PyObject* found = PyDict_GetItem(field_at(a[0], cpython::kCacheTable),
+                                   cache_key(a[0], a[1], a.subspan(2)).get());
+  if (found == nullptr) return PyRef::borrow(empty_slot);
+  const bool is_bounded = cpython::integer_at(a[0], cpython::kCacheLimit) >= 0;
+  return PyRef::borrow(is_bounded ? field_at(found, cpython::kCacheLinkResult) : found);
 }
 
 // The descriptor that a bound C method came from, or None.
@@ -217,11 +278,13 @@ PyMethodDef define(const char* name) {
 
 PyObject* create_natives_module() {
   static std::array methods = {
+      define<field>("field"),
       define<set_field>("set_field"),
       define<replace_items>("replace_items"),
       define<new_function>("new_function"),
       define<new_generator>("new_generator"),
       define<suspend_generator>("suspend_generator"),
+      define<start_generator>("start_generator"),
       define<finish_generator>("finish_generator"),
       define<add_traceback>("add_traceback"),
       define<chain_exception>("chain_exception"),
@@ -237,6 +300,8 @@ PyObject* create_natives_module() {
       define<allows_tf32>("allows_tf32"),
       define<take_count>("take_count"),
       define<keys_of>("keys_of"),
+      define<clone_set>("clone_set"),
+      define<cached_result>("cached_result"),
       define<descriptor_of>("descriptor_of"),
       define<bind_special>("bind_special"),
       define<is_subtype>("is_subtype"),

@@ -26,6 +26,7 @@ bool is_sure_to_pass(const Attempt& attempt) {
   if (is_listed(attempt.method, "OBJECT_ORDERING")) return true;
   if (!Py_IS_TYPE(attempt.method, &PyWrapperDescr_Type)) return false;
   PyTypeObject* owner = PyDescr_TYPE(attempt.method);
+  if (PyObject_TypeCheck(attempt.self.object, owner) == 0) return false;
   PyObject* other = attempt.other.object;
   if (owner == &PyLong_Type || owner == &PyBool_Type) return !PyLong_Check(other);
   if (owner == &PyFloat_Type) return !PyLong_Check(other) && !PyFloat_Check(other);
@@ -123,13 +124,22 @@ Outcome model_binary(Tracer& t, Value callee, const Arguments& a) {
 
 Outcome model_unary(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1);
+  if (PyBool_Check(a[0].object) && is_known(callee.object, "operator.invert"))
+    throw Decline{"it warns"};
   if (const Value result = is_plain(a[0].object) ? fold(t, callee, a) : Value{}) return result;
   const std::string name = "__" + label_of(callee.object) + "__";
   return call_special(t, a[0], name.c_str());
 }
 
+Outcome model_pow(Tracer& t, Value callee, const Arguments& a) {
+  if (const Value result = fold(t, callee, a)) return result;
+  a.expect(2);
+  return call(t, "operator.pow", a);
+}
+
 Outcome model_truth(Tracer& t, Value callee, const Arguments& a) {
   a.expect(0, 1);
+  if (a.size() == 1 && a[0].object == Py_NotImplemented) throw Decline{"it warns or raises"};
   if (a.size() == 0 || is_plain(a[0].object)) {
     return a.size() == 1 && t.values.guard_type(a[0]) == &PyBool_Type ? a[0] : fold(t, callee, a);
   }
@@ -171,6 +181,13 @@ Outcome model_getitem(Tracer& t, Value callee, const Arguments& a) {
   if (is_builtin_class || is_listed(find_special(t, a[0], "__getitem__"), "TYPING_SUBSCRIPTS")) {
     return fold_type_expression(t, callee, a);
   }
+  if (PyType_Check(a[0].object) && find_special(t, a[0], "__getitem__") == nullptr) {
+    PyObject* method = t.values.look_up(t.values.guard_class(a[0]), intern("__class_getitem__"));
+    if (is_listed(method, "GENERIC_SUBSCRIPTS")) return fold_type_expression(t, callee, a);
+    if (method == nullptr || method == Py_None) throw Decline{"it raises"};
+    return stand_in(t, "standins.call_method",
+                    {a[0], t.values.constant(intern("__class_getitem__")), a[1]});
+  }
   return call_special(t, a[0], "__getitem__", {a[1]});
 }
 
@@ -201,6 +218,7 @@ void add_operator_models(Rules& rules) {
   rules.add("tuple(OPERATORS)", model_binary);
   rules.add("operator.neg, operator.pos, operator.invert, operator.abs, abs", model_unary);
   rules.add("bool, operator.truth", model_truth);
+  rules.add("pow", model_pow);
   rules.add("len", model_len);
   rules.add("operator.contains", model_contains);
   rules.add("operator.getitem", model_getitem);

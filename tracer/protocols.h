@@ -20,6 +20,10 @@ Outcome set_through_descriptor(Tracer& t, Value descriptor, Value instance, Valu
 
 // attributes.cpp
 [[noreturn]] void raise_missing_attribute(Tracer& t, Value object, Value name);
+// An instance's attribute. `dict`, unless it is empty, takes the place of the instance's own.
+Outcome get_attribute_with_dict(Tracer& t, Value object, Value name, Value dict);
+// A name that has to be known, interned.
+Value constant_name(Tracer& t, Value name);
 Outcome get_generic_attribute(Tracer& t, Value callee, const Arguments& arguments);
 Outcome set_generic_attribute(Tracer& t, Value callee, const Arguments& arguments);
 Outcome get_super_attribute(Tracer& t, Value type, Value self, Value name);
@@ -59,6 +63,10 @@ void end_iteration(Tracer& t, Value returned);
 Values ordered_keys(Tracer& t, Value table);
 
 // iterators.cpp
+// For a class that steps through the iterators among its arguments, from `first` up to `last`. Each
+// item comes from the stand-in `step`, called with `parts`. First turns iterables into iterators.
+Outcome wrap_iterators(Tracer& t, Value callee, const Arguments& a, size_t first, size_t last,
+                       const char* step, const Values& parts);
 Outcome iterate_constant(Tracer& t, Value callee, const Arguments& arguments);
 Value new_iterator(Tracer& t, Value callee, const Arguments& arguments, Iteration iteration);
 // The trace does not follow it, so a loop over it gets a trace of its body.

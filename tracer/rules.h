@@ -28,6 +28,7 @@ enum class Kind : uint8_t {
   kTensorIdentity,
   kTensorLiteral,
   kTensorMetadata,
+  kSeesLifetimes,
 };
 
 struct Rule {
@@ -56,9 +57,13 @@ void add_dict_models(Rules& rules);
 void add_foreach_models(Rules& rules);
 void add_generator_models(Rules& rules);
 void add_iterator_models(Rules& rules);
+void add_itertools_models(Rules& rules);
 void add_operator_models(Rules& rules);
+void add_queue_models(Rules& rules);
 void add_sequence_models(Rules& rules);
 void add_size_models(Rules& rules);
 void add_tensor_models(Rules& rules);
+void add_thread_state_models(Rules& rules);
+void add_wrapper_models(Rules& rules);
 
 }  // namespace framejit::tracer

@@ -109,7 +109,14 @@ Outcome model_append(Tracer& t, Value /*callee*/, const Arguments& a) {
 Outcome model_extend(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2);
   t.values.guard_type(a[1]);
-  if (!is_list_or_tuple(a[1])) return stand_in(t, "standins.extend", a);
+  if (!is_list_or_tuple(a[1])) {
+    const auto runs_python = [&](const char* name) {
+      PyObject* method = find_special(t, a[1], name);
+      return method != nullptr && !is_listed(as_object(Py_TYPE(method)), "C_DESCRIPTOR_TYPES");
+    };
+    const bool shows_hint = runs_python("__len__") || runs_python("__length_hint__");
+    return stand_in(t, shows_hint ? "standins.extend_after_hint" : "standins.extend", a);
+  }
   if (t.heap.has_many_sizes(a[1])) throw Decline{"the length varies"};
   for (const Value item : t.heap.items(a[1])) t.heap.append(a[0], item);
   return t.values.none();
@@ -149,6 +156,7 @@ Outcome model_repeat(Tracer& t, Value /*callee*/, const Arguments& a) {
   a.expect(2);
   if (t.values.is_varying(a[1])) throw Decline{"its count varies"};
   const Py_ssize_t count = constant_index(t, a[1]);
+  if (count == 1 && PyTuple_CheckExact(a[0].object)) return a[0];
   const Values once = t.heap.items(a[0]);
   if (count > kLargestSequence / std::max<Py_ssize_t>(1, std::ssize(once)))
     throw Decline{"it is long"};

@@ -193,6 +193,28 @@ Outcome model_subscript(Tracer& t, Value callee, const Arguments& a) {
   return call_torch(t, Kind::kTensorOperation, callee, a);
 }
 
+bool holds_scalar_tensor(Value value) {
+  const auto is_scalar = [](PyObject* object) {
+    return guards::is_exact_tensor(object) && observed_type({ir::kNoValue, object}).sizes.empty();
+  };
+  return is_list_or_tuple(value) ? std::ranges::any_of(items_of(value.object), is_scalar)
+                                 : is_scalar(value.object);
+}
+
+// Where torch wants a size, it reads one that is given as a tensor.
+Outcome model_size_taker(Tracer& t, Value callee, const Arguments& a) {
+  const size_t first = PyCFunction_Check(callee.object) ? 0 : 1;
+  const auto sizes = std::span(a.values).first(a.positional()).subspan(first);
+  if (std::ranges::none_of(sizes, holds_scalar_tensor) ||
+      t.frames.top().function.object == known_object("standins.call_with_sizes_read"))
+    return call_torch(t, Kind::kTensorOperation, callee, a);
+  t.values.guard_thread_state();
+  if (!guards::operators_are_plain() || (first == 1 && overrides_torch_functions(t, a[0])))
+    throw Decline{"a mode or subclass may intercept it"};
+  return stand_in(t, "standins.call_with_sizes_read",
+                  a.after({callee, t.values.integer(static_cast<Py_ssize_t>(first))}));
+}
+
 Outcome model_item(Tracer& t, Value callee, const Arguments& a) {
   if (a.size() == 1 && guards::is_exact_tensor(a[0].object)) {
     expect_no_interception(t, a[0]);
@@ -334,6 +356,7 @@ void add_tensor_models(Rules& rules) {
   rules.add("torch._C.TensorBase.tolist", model_tolist);
   rules.add("torch._C.TensorBase.__int__, torch._C.TensorBase.__float__", model_conversion);
   rules.add("TENSOR_SUBSCRIPTS", model_subscript);
+  rules.add("SIZE_TAKERS", model_size_taker);
   rules.add("torch._C.TensorBase.item", model_item);
   rules.add("APPLY_FUNCTION", model_apply_function);
   rules.add("torch._ops.OpOverload.__call__", model_call_overload);

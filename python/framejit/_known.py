@@ -11,6 +11,7 @@ import collections
 import contextvars
 import enum
 import functools
+import gc
 import itertools
 import logging
 import math
@@ -51,6 +52,7 @@ class Kind(enum.IntEnum):
     TENSOR_IDENTITY = 11  # one that may return its argument without calling any
     TENSOR_LITERAL = 12  # one that copies Python data into a tensor
     TENSOR_METADATA = 13  # follows from a guarded tensor's dtype, device, sizes and strides
+    SEES_LIFETIMES = 14  # a residual call that starts a trace, so that none holds a dead object
 
 
 def _words(text: str) -> list[str]:
@@ -102,7 +104,20 @@ TYPE_EXPRESSIONS = (
 )
 TYPE_UNIONS = _own([type, types.GenericAlias, types.UnionType], "__or__ __ror__")
 TYPING_SUBSCRIPTS = _own(_typing_forms, "__getitem__")
+GENERIC_SUBSCRIPTS = _own(
+    [typing.Generic, *_members(collections.abc, "Awaitable Callable Container Iterable")],
+    "__class_getitem__",
+)
 
+CACHE_WRAPPER = type(functools.cache(id))
+FUNCTION_LABELS = _own(
+    [types.FunctionType], "__annotations__ __name__ __qualname__ __type_params__"
+)
+GETTERS = {
+    operator.attrgetter: standins.get_attributes,
+    operator.itemgetter: standins.get_items,
+    operator.methodcaller: standins.call_named_method,
+}
 RUN_IN_EMPTY_CONTEXT = contextvars.Context().run
 TYPE_CALL = vars(type)["__call__"]
 OBJECT_CLASS = vars(object)["__class__"]
@@ -123,7 +138,10 @@ TENSOR_HASH = torch.Tensor.__hash__
 HAS_TORCH_FUNCTION = _members(
     _C, "_has_torch_function _has_torch_function_unary _has_torch_function_variadic"
 )
-EXCEPTION_ALLOCATORS = _own(_subclasses(BaseException), "__new__")
+# The two that are left out choose a subclass by their arguments.
+EXCEPTION_ALLOCATORS = _own(
+    {*_subclasses(BaseException)} - {BaseExceptionGroup, OSError}, "__new__"
+)
 EXCEPTION_INITIALIZERS = _own(_subclasses(BaseException), "__init__")
 EQUAL_ONLY_TO_THEIR_KIND = (types.NoneType, str, list, tuple, dict, range, torch.device)
 SEQUENCE_ARITHMETIC = _own([list, tuple], "__add__ __iadd__ __mul__ __rmul__ __imul__")
@@ -138,16 +156,25 @@ SEARCHES = {
 _dicts: list[Any] = [{}, OrderedDict()]
 _views = [type(view()) for d in _dicts for view in (d.keys, d.values, d.items)]
 _samples: list[Any] = [[], (), "", "é", b"", range(1), set(), *_dicts, {}.values(), {}.items()]
+_reversible: list[Any] = [[], {}, {}.values(), {}.items()]
+COMBINATORIAL_TYPES = _members(
+    itertools, "combinations combinations_with_replacement permutations product"
+)
+STATELESS_ITERTOOLS = _members(itertools, "batched compress filterfalse starmap")
 SIMPLE_ITERATOR_TYPES: tuple[type, ...] = (
     *(type(iter(sample)) for sample in _samples),
-    *(type(reversed([])), itertools.count, itertools.repeat),
+    *(type(reversed(sample)) for sample in _reversible),
+    *(itertools.count, itertools.repeat, *COMBINATORIAL_TYPES),
 )
-WRAPPING_ITERATOR_TYPES = (zip, map, filter, enumerate, itertools.chain, itertools.islice)
+WRAPPING_ITERATOR_TYPES = (
+    *(zip, map, filter, enumerate, *STATELESS_ITERTOOLS),
+    *_members(itertools, "accumulate chain cycle islice pairwise zip_longest"),
+)
 _iterators = [*SIMPLE_ITERATOR_TYPES, reversed, *WRAPPING_ITERATOR_TYPES]
 ITERATOR_STEPS = _own(_iterators, "__next__")
 SELF_ITERATION = _own([*_iterators, types.GeneratorType], "__iter__")
 DICT_VIEWS = _own([dict, OrderedDict], "keys values items")
-TABLE_ITERATION = _own([dict, OrderedDict, set, *_views], "__iter__")
+TABLE_ITERATION = _own([dict, OrderedDict, set, *_views], "__iter__ __reversed__")
 VIEW_LENGTHS = _own(_views, "__len__")
 PROXY_METHODS = _own(
     [types.MappingProxyType], "__getitem__ __contains__ __len__ __iter__ get keys values items copy"
@@ -203,6 +230,11 @@ MEMORY_FORMATS = {  # numbered as c10::MemoryFormat
     torch.channels_last: 2,
     torch.channels_last_3d: 3,
 }
+# Their positional arguments are all sizes, apart from `self`.
+SIZE_TAKERS = (
+    *_members(_TensorBase, "as_strided expand new_empty new_ones new_zeros repeat reshape view"),
+    *_members(_functions, "empty ones rand randn zeros"),
+)
 APPLY_FUNCTION = vars(_C._FunctionBase)["apply"]
 OPERATOR_NAMESPACES = _members(torch._ops, "_Ops _OpNamespace OpOverloadPacket")
 TENSOR_SUBSCRIPTS = _members(_TensorBase, "__getitem__ __setitem__")
@@ -227,10 +259,10 @@ _STAND_INS = {
     dict.__eq__: standins.dict_eq,
     dict.__or__: standins.dict_or,
     dict.__ior__: standins.dict_ior,
+    vars(dict)["fromkeys"]: standins.dict_fromkeys,
     dict.clear: standins.dict_clear,
     dict.copy: standins.dict_copy,
     dict.popitem: standins.dict_popitem,
-    dict.setdefault: standins.dict_setdefault,
     dict.update: standins.dict_update,
     OrderedDict.__init__: standins.ordered_update,
     OrderedDict.copy: standins.ordered_copy,
@@ -239,6 +271,7 @@ _STAND_INS = {
     OrderedDict.update: standins.ordered_update,
     collections.defaultdict.__init__: standins.default_init,
     collections.defaultdict.__missing__: standins.default_missing,
+    types.SimpleNamespace.__init__: standins.namespace_init,
     set.discard: standins.set_discard,
 }
 
@@ -284,7 +317,7 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
     (Kind.OPAQUE, (f for f in vars(random.Random).values() if isinstance(f, types.FunctionType))),
     (
         Kind.PURE,
-        _members(builtins, "ascii bin bytes chr complex divmod hex oct ord pow range round"),
+        _members(builtins, "ascii bin bytes chr complex divmod hex oct ord range"),
     ),
     (Kind.PURE, (f for f in vars(math).values() if isinstance(f, types.BuiltinFunctionType))),
     (Kind.PURE, [natives.concatenate, standins.add_floats, standins.sorting_order, frozenset]),
@@ -327,10 +360,11 @@ _KINDS: list[tuple[Kind, Iterable[Any]]] = [
             " set_autocast_cache_enabled set_autocast_dtype set_autocast_enabled",
         ),
     ),
-    (Kind.HARMLESS, [sys.exc_info, sys.exception, time.perf_counter, time.time]),
+    (Kind.HARMLESS, [time.perf_counter, time.time]),
     (Kind.HARMLESS, _members(random.Random, "random getrandbits")),
     (Kind.THREAD_CONSTANT, [torch.finfo]),
     (Kind.OPAQUE, _members(torch.device, "__enter__ __exit__")),
+    (Kind.SEES_LIFETIMES, [gc.collect, gc.get_objects, gc.get_referrers]),
     (Kind.SHOWS_LOCALS, [sys._getframe]),
     (Kind.NEEDS_FRAME, [locals, eval, exec, breakpoint, sys.settrace]),
 ]

@@ -32,8 +32,9 @@ def _small_config(kind, **settings):
         present = config.to_dict()
         sizes = {name: size for size, names in _SMALL_SETTINGS.items() for name in names.split()}
         small = {name: size for name, size in sizes.items() if name in present}
-        return small | {name: shrunk(getattr(config, name)) for name in config.sub_configs
-                        if present.get(name)}
+        return small | {
+            name: shrunk(getattr(config, name)) for name in config.sub_configs if present.get(name)
+        }
 
     return AutoConfig.for_model(kind, **shrunk(AutoConfig.for_model(kind)) | settings)
 
@@ -160,8 +161,9 @@ def _torchvision_models():
         "deeplabv3_mobilenet_v3_large lraspp_mobilenet_v3_large", images(64, 64), **untrained
     )
     yield from each(
-        "fasterrcnn_mobilenet_v3_large_320_fpn retinanet_resnet50_fpn",
+        "fasterrcnn_mobilenet_v3_large_320_fpn fcos_resnet50_fpn",
         lambda: ([torch.rand(3, 64, 64)],),
+        score_thresh=0.01,
         min_size=64,
         max_size=64,
         **untrained,

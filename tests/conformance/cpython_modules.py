@@ -11,4 +11,25 @@ _MODULES = """
 """
 MODULES = _MODULES.split()
 
-EXCEPTIONS = {}
+# Each reason, with the patterns of the tests that fail for it.
+EXCEPTIONS = {
+    "CPython's iterators reuse a tuple that nothing else holds, and a trace makes new ones": """
+        enumerate.*.test_tuple_reuse itertools.*tuple_reuse
+    """,
+    "they read how much memory a container has reserved": """
+        dict.*.test_splittable_popitem list.*.test_preallocation
+    """,
+    "they read reference counts, to which a trace adds its own": """
+        coroutines.*.test_for_[26] generators.*.test_refcycle
+    """,
+    "an object dies at the call's end or the next gc.collect(), not when it is dropped": """
+        contextlib.*.test_nokeepref exceptions.*.testExceptionCleanupState
+    """,
+    "the frames in a traceback are copies from when it was raised": """
+        exceptions.PEP626Tests.test_lineno_after_other_except
+        exceptions.PEP626Tests.test_lineno_in_try raise.TestTracebackType.test_attrs
+    """,
+    "a traced chain or islice cannot be pickled, which CPython 3.14 no longer offers": """
+        itertools.TestBasicOps.test_chain_reducible itertools.TestBasicOps.test_islice
+    """,
+}

@@ -5,7 +5,9 @@ A test counts if it passes twice in plain CPython. It then has to pass three tim
 
 import argparse
 import contextlib
+import fnmatch
 import functools
+import gc
 import importlib.util
 import io
 import json
@@ -48,6 +50,14 @@ def run_case(case, function):
     return result
 
 
+def thrice(function):
+    def repeated(twin):
+        for _ in range(3):
+            function(twin)
+
+    return repeated
+
+
 def instructions_in_cpython(case, function):
     # A cache of no size is a callback in C that counts its calls.
     counter = functools.lru_cache(maxsize=0)(operator.is_)
@@ -73,15 +83,16 @@ def judge(case, counts_instructions):
             return {"outcome": "not applicable"}
     framejit.reset()
     compiled = framejit.compile(function)
-    for run in range(3):
-        result = run_case(case, compiled)
-        if not result.wasSuccessful():
-            trouble = (result.errors + result.failures)[0][1]
-            return {"outcome": "failed", "detail": f"in run {run + 1}: {trouble}"}
-    stats = framejit.stats()
+    results = [run_case(case, compiled) for _ in range(3)]
+    # No trace fits a fixture that is made of new classes each time, so keep one if the test allows.
+    if not framejit.stats()["replays"] and run_case(case, thrice(function)).wasSuccessful():
+        results.append(run_case(case, thrice(compiled)))
+    for run, result in enumerate(results, 1):
+        for _, trouble in result.errors + result.failures:
+            return {"outcome": "failed", "detail": f"in run {run}: {trouble}"}
     verdict = {
         "outcome": "passed",
-        "was_replayed": stats["replays"] > 0,
+        "was_replayed": framejit.stats()["replays"] > 0,
         "fallbacks": [reason for _, reason, _ in _C.describe(compiled)["fallbacks"]],
     }
     if counts_instructions:
@@ -91,6 +102,7 @@ def judge(case, counts_instructions):
 
 
 def judge_in_child(cases, pipe, counts_instructions):
+    gc.freeze()  # The tests collect often, and torch's objects would make that slow.
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for case in cases:
             signal.alarm(SECONDS_PER_TEST)
@@ -129,6 +141,11 @@ def import_tests(folder):
     sys.modules["test"] = importlib.util.module_from_spec(spec)
 
 
+def is_excepted(title):
+    patterns = " ".join(EXCEPTIONS.values()).split()
+    return any(fnmatch.fnmatch(title, pattern) for pattern in patterns)
+
+
 def summarise(verdicts):
     outcomes = Counter(verdict["outcome"] for verdict in verdicts)
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
@@ -164,7 +181,7 @@ def main():
         cases = [case for case in cases_of(suite) if options.k in case.id()]
         for case, verdict in zip(cases, verdicts_of(cases, options.share), strict=True):
             title = case.id().removeprefix("test.test_")
-            if verdict["outcome"] == "failed" and title in EXCEPTIONS:
+            if verdict["outcome"] == "failed" and is_excepted(title):
                 verdict["outcome"] = "excepted"
             elif verdict["outcome"] == "failed":
                 print(f"FAILED {title} {verdict['detail']}", flush=True)

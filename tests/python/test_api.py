@@ -247,3 +247,22 @@ def test_a_fresh_process_never_imports_dynamo_and_exits_cleanly():
         "assert 'torch._dynamo' not in sys.modules\n"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "make_disabled",
+    [
+        lambda: torch.compiler.disable(lambda x: x.sin() + 1),
+        lambda: torch.compiler.disable(lambda x: x.sin() + 1, recursive=False),
+        lambda: torch.compiler.disable(torch.nn.Sequential(torch.nn.Tanh(), torch.nn.ReLU())),
+    ],
+)
+def test_torch_compiler_disable_keeps_the_tracer_out(make_disabled):
+    disabled = make_disabled()
+    fast = framejit.compile(lambda x: disabled(x * 2) * 3, fullgraph=True)
+    for _ in range(3):
+        x = torch.randn(4)
+        torch.testing.assert_close(fast(x), disabled(x * 2) * 3)
+    stats = framejit.stats()
+    assert (stats["recorded_ops"], stats["missed_ops"], stats["replays"]) == (2, 2, 2)
+    assert "torch.compiler.disable" in framejit.explain(fast)

@@ -187,3 +187,19 @@ def test_reset_gives_back_every_reference():
         watched.call_every_way()
         framejit.reset()
     assert watched.reference_counts() == before
+
+
+def test_a_collection_inside_the_call_frees_what_the_call_dropped():
+    @framejit.compile(fullgraph=True)
+    def drop_and_collect(x):
+        holder = torch.nn.Module()
+        holder.cycle, holder.value = [holder], x + 1
+        references = weakref.ref(holder), weakref.ref(holder.value)
+        total = holder.value.sum()
+        del holder
+        gc.collect()
+        return total.item(), [reference() for reference in references]
+
+    for _ in range(4):
+        assert drop_and_collect(torch.ones(3)) == (6, [None, None])
+    assert framejit.stats()["replays"] >= 6

@@ -156,6 +156,10 @@ void fj_enter_generator(PyThreadState* thread, PyObject* generator) {
   thread->exc_info = &self->gi_exc_state;
 }
 
+void fj_mark_generator_running(PyObject* generator) {
+  ((PyGenObject*)generator)->gi_frame_state = FRAME_EXECUTING;
+}
+
 int fj_is_generator_finished(PyObject* generator) {
   return FRAME_STATE_FINISHED(((PyGenObject*)generator)->gi_frame_state);
 }

@@ -37,6 +37,7 @@ void fj_set_next(FjFrame* frame, int position);
 FjFrame* fj_generator_frame(PyObject* generator);
 void fj_suspend_generator(PyObject* generator, int has_started, PyObject* handled);
 void fj_enter_generator(PyThreadState* thread, PyObject* generator);
+void fj_mark_generator_running(PyObject* generator);
 int fj_is_generator_finished(PyObject* generator);
 void fj_finish_generator(PyObject* generator);
 

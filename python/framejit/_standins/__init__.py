@@ -9,7 +9,7 @@ from opcode import opmap
 from types import CodeType, FunctionType, SimpleNamespace
 
 from framejit._C import _natives
-from framejit._standins import containers, iteration, objects, statements, tensors
+from framejit._standins import containers, iteration, itertools, objects, statements, tensors
 
 
 def _hidden(code: CodeType) -> CodeType:
@@ -20,7 +20,7 @@ def _hidden(code: CodeType) -> CodeType:
 
 
 standins = SimpleNamespace()
-for _module in (containers, iteration, objects, statements, tensors):
+for _module in (containers, iteration, itertools, objects, statements, tensors):
     for _name, _function in vars(_module).items():
         if isinstance(_function, FunctionType) and _function.__module__ == _module.__name__:
             _function.__code__ = _hidden(_function.__code__)

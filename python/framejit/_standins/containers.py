@@ -1,6 +1,7 @@
 """Stand-ins for the methods of lists, tuples, dicts and sets."""
 
 from collections import OrderedDict
+from operator import length_hint
 from typing import Any
 
 from torch import Size
@@ -29,6 +30,20 @@ def extend(self: Any, iterable: Any) -> None:
         list.append(self, item)
 
 
+def extend_after_hint(self: Any, iterable: Any) -> None:
+    iterator = iter(iterable)
+    _ask_for_length(iterable)
+    while (item := next(iterator, MISSING)) is not MISSING:
+        list.append(self, item)
+
+
+def _ask_for_length(iterable: Any) -> None:
+    try:
+        len(iterable) if hasattr(type(iterable), "__len__") else length_hint(iterable)
+    except TypeError:
+        return
+
+
 def list_iadd(self: Any, iterable: Any, /) -> Any:
     list.extend(self, iterable)
     return self
@@ -47,7 +62,15 @@ def list_reverse(self: Any, /) -> None:
 
 
 def list_sort(self: Any, /, *, key: Any = None, reverse: bool = False) -> None:
-    list.__setitem__(self, slice(None), sorted(list.copy(self), key=key, reverse=reverse))
+    items = list.copy(self)
+    list.clear(self)
+    try:
+        items = sorted(items, key=key, reverse=reverse)
+    finally:
+        was_modified = list.__len__(self) != 0
+        list.__setitem__(self, slice(None), items)
+    if was_modified:
+        raise ValueError("list modified during sort")
 
 
 def list_remove(self: Any, item: Any, /) -> None:
@@ -84,13 +107,14 @@ def sequence_count(base: Any, self: Any, item: Any) -> int:
 def sequence_eq(base: Any, self: Any, other: Any) -> Any:
     if not is_subtype(type(other), base):
         return NotImplemented
-    same_length = base.__len__(self) == base.__len__(other)
-    if base is list and not same_length:
+    if base is list and base.__len__(self) != base.__len__(other):
         return False
+    equal_items = 0
     for mine, theirs in zip(base.__iter__(self), base.__iter__(other), strict=False):
         if not is_or_equals(mine, theirs):
-            return False
-    return same_length
+            break
+        equal_items += 1
+    return base.__len__(self) == base.__len__(other) <= equal_items
 
 
 def sequence_ne(base: Any, self: Any, other: Any) -> Any:
@@ -195,10 +219,11 @@ def dict_eq(self: Any, other: Any, /) -> Any:
     return True
 
 
-def dict_setdefault(self: Any, key: Any, default: Any = None, /) -> Any:
-    if not dict.__contains__(self, key):
-        dict.__setitem__(self, key, default)
-    return dict.get(self, key)
+def dict_fromkeys(cls: Any, keys: Any, value: Any = None, /) -> Any:
+    made = cls()
+    for key in keys:
+        made[key] = value
+    return made
 
 
 def ordered_setdefault(self: Any, /, key: Any, default: Any = None) -> Any:
@@ -226,6 +251,10 @@ def ordered_popitem(self: Any, /, last: bool = True) -> Any:
 def dict_clear(self: Any, /) -> None:
     for key in keys_of(self):
         dict.__delitem__(self, key)
+
+
+def namespace_init(self: Any, /, **kwargs: Any) -> None:
+    dict.update(object.__getattribute__(self, "__dict__"), kwargs)
 
 
 def default_init(self: Any, factory: Any = None, /, *args: Any, **kwargs: Any) -> None:

@@ -1,10 +1,11 @@
 """Stand-ins for iterators and the builtins that consume them."""
 
-from itertools import chain as _chain
-from itertools import islice as _islice
+from sys import version_info
 from typing import Any, NoReturn
 
 from framejit._standins.primitives import MISSING, bind_special, report_unraisable, take_count
+
+_CLOSE_GIVES_RESULT = version_info >= (3, 13)
 
 
 def get_iterator(obj: Any) -> Any:
@@ -25,15 +26,21 @@ def next_or_default(iterator: Any, default: Any) -> Any:
         return default
 
 
-def close_dropped(generator: Any) -> None:
+def close_generator(generator: Any) -> Any:
     try:
         generator.throw(GeneratorExit())
-    except (GeneratorExit, StopIteration):
-        pass
+    except GeneratorExit:
+        return None
+    except StopIteration as stop:
+        return stop.value if _CLOSE_GIVES_RESULT else None
+    raise RuntimeError("generator ignored GeneratorExit")
+
+
+def close_dropped(generator: Any) -> None:
+    try:
+        generator.close()
     except BaseException as error:
         report_unraisable(error, generator)
-    else:
-        report_unraisable(RuntimeError("generator ignored GeneratorExit"), generator)
 
 
 def call_with_iterators(cls: Any, first: int, last: int, /, *args: Any, **kwargs: Any) -> Any:
@@ -83,32 +90,6 @@ def next_of_filter(predicate: Any, iterator: Any) -> Any:
 def next_of_enumerate(iterator: Any, self: Any) -> Any:
     item = next(iterator)
     return take_count(self), item
-
-
-def chain(*iterables: Any) -> Any:
-    return chain_from_iterable(_chain, iterables)
-
-
-def chain_from_iterable(cls: Any, iterables: Any, /) -> Any:
-    items = (item for iterable in iterables for item in iterable)
-    return _chain(items) if cls is _chain else _chain.__new__(cls, items)
-
-
-def islice(iterable: Any, *bounds: Any) -> Any:
-    window = slice(*bounds)
-    return _islice(_sliced(iter(iterable), window.start or 0, window.stop, window.step or 1), None)
-
-
-def _sliced(iterator: Any, wanted: int, stop: int | None, step: int) -> Any:
-    taken = 0
-    while taken < wanted or stop is None or taken < stop:
-        item = next(iterator, MISSING)
-        if item is MISSING:
-            return
-        taken += 1
-        if taken > wanted:
-            wanted = wanted + step if stop is None else min(wanted + step, stop)
-            yield item
 
 
 def unpack(iterable: Any, before: int, after: int | None) -> Any:

@@ -1,10 +1,14 @@
 """Stand-ins for calls, attributes, operators and conversions."""
 
+import copyreg
+from functools import reduce
 from operator import index
 from typing import Any
 
 from framejit._standins.containers import is_or_equals
 from framejit._standins.primitives import bind_special, is_subtype
+
+_new_object = vars(copyreg)["__newobj__"]
 
 # Calls
 
@@ -35,6 +39,19 @@ def call_method(obj: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def call_partial(function: Any, bound: Any, named: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*bound, *args, **{**named, **kwargs})
+
+
+def get_items(keys: Any, _: Any, obj: Any) -> Any:
+    return obj[keys[0]] if len(keys) == 1 else (*[obj[key] for key in keys],)
+
+
+def get_attributes(paths: Any, _: Any, obj: Any) -> Any:
+    found = [reduce(getattr, path.split("."), obj) for path in paths]
+    return found[0] if len(found) == 1 else (*found,)
+
+
+def call_named_method(args: Any, kwargs: Any, obj: Any) -> Any:
+    return getattr(obj, args[0])(*args[1:], **kwargs)
 
 
 def construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -88,6 +105,14 @@ def attribute_or_hook(obj: Any, name: str) -> Any:
 
 def super_attribute(cls: Any, self: Any, name: str) -> Any:
     return getattr(super(cls, self), name)
+
+
+def instance_state(attributes: Any) -> Any:
+    return attributes or None
+
+
+def reduce_instance(obj: Any) -> Any:
+    return _new_object, (type(obj),), obj.__getstate__(), None, None
 
 
 def any_class(check: Any, obj: Any, classes: Any) -> bool:

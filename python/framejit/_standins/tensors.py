@@ -6,6 +6,7 @@ import torch
 
 from framejit._callables import wrap_compiled
 
+_Tensor, _int64 = torch.Tensor, torch.int64
 _item = torch._C.TensorBase.item
 _apply = vars(torch._C._FunctionBase)["apply"]
 
@@ -16,6 +17,19 @@ def converted_item(convert: Any, item: Any, tensor: Any) -> Any:
 
 def subscript_by_item(method: Any, index: Any, place: int, tensor: Any, _: Any, *value: Any) -> Any:
     return method(tensor, (*index[:place], _item(index[place]), *index[place + 1 :]), *value)
+
+
+def call_with_sizes_read(function: Any, first: int, /, *args: Any, **kwargs: Any) -> Any:
+    sizes = [
+        [_size_read(size) for size in each] if type(each) in (list, tuple) else _size_read(each)
+        for each in args[first:]
+    ]
+    return function(*args[:first], *sizes, **kwargs)
+
+
+def _size_read(size: Any) -> Any:
+    is_number = type(size) is _Tensor and size.dtype is _int64 and size.dim() == 0
+    return _item(size) if is_number else size
 
 
 def for_each_tensor(method: Any, keyword: Any, in_place: bool, tensors: Any, *others: Any) -> Any:

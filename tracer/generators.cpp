@@ -1,7 +1,9 @@
-// Generators that the trace makes run in its own frames. The real object is kept up to date at each
-// suspension, so that it can escape at any time.
+// Generators run in the trace's own frames. The real object is kept up to date at each suspension,
+// so that it can escape at any time.
 #include <algorithm>
+#include <ranges>
 
+#include "tracer/cpython/internals.h"
 #include "tracer/protocols.h"
 
 namespace framejit::tracer {
@@ -24,14 +26,36 @@ bool has_started(const Frame& frame) {
   return instruction_of(frame).opcode != cpython::Opcode::kReturnGenerator;
 }
 
+// For a generator that is older than the trace, or that other code may have resumed.
+Frame load_frame(Tracer& t, Value generator) {
+  const auto read = [&](const char* native) {
+    return t.values.query(t.values.known(native), {generator}, Builder::Reuse::kNever);
+  };
+  const int position = fj_generator_position(generator.object);
+  if (position < 0) throw Decline{"the generator is running, finished or handling an exception"};
+  t.values.specialize(read("natives.generator_position"));
+  const Values contents = t.heap.items(read("natives.generator_contents"));
+  t.values.guard_identity(contents[1]);
+  Frame frame{.function = contents[0],
+              .code = t.values.constant(contents[1].object),
+              .generator = generator,
+              .handled = t.values.none(),
+              .offset = static_cast<uint32_t>(position)};
+  for (const Value slot : contents | std::views::drop(2))
+    frame.slots.push_back(t.values.is_same_object(slot, t.values.or_empty({})) ? Value{} : slot);
+  return frame;
+}
+
 Frame& frame_to_resume(Tracer& t, Value generator) {
-  Frame* frame = t.heap.suspended_frame(generator);
-  if (frame == nullptr) throw Decline{"the generator was not made in this trace, or has escaped"};
-  return *frame;
+  t.heap.note_read(generator, kGeneratorFrame);
+  if (t.heap.suspended_frame(generator) == nullptr)
+    t.heap.set_suspended_frame(generator, load_frame(t, generator));
+  return *t.heap.suspended_frame(generator);
 }
 
 void enter(Tracer& t, Value generator, Frame& frame) {
   t.values.mutate(t.values.known("natives.start_generator"), {generator});
+  t.heap.note_write(generator, kGeneratorFrame, {});
   t.frames.enter(std::move(frame));
   t.heap.set_suspended_frame(generator, std::nullopt);
 }

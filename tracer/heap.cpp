@@ -306,8 +306,8 @@ void Heap::start_iteration(Value iterator, Iteration iteration) {
 }
 
 Frame* Heap::suspended_frame(Value generator) {
-  Contents* contents = fresh_contents(generator);
-  return contents != nullptr && contents->suspended_frame ? &*contents->suspended_frame : nullptr;
+  std::optional<Frame>& frame = contents_[generator.id].suspended_frame;
+  return frame ? &*frame : nullptr;
 }
 
 void Heap::set_suspended_frame(Value generator, std::optional<Frame> frame) {

@@ -68,6 +68,14 @@ PyRef suspend_generator(Arguments a) {
   return none();
 }
 
+PyRef generator_position(Arguments a) {
+  return PyRef::check(PyLong_FromLong(fj_generator_position(a[0])));
+}
+
+PyRef generator_contents(Arguments a) {
+  return PyRef::check(fj_generator_contents(a[0], empty_slot));
+}
+
 PyRef start_generator(Arguments a) {
   fj_mark_generator_running(a[0]);
   return none();
@@ -284,6 +292,8 @@ PyObject* create_natives_module() {
       define<new_function>("new_function"),
       define<new_generator>("new_generator"),
       define<suspend_generator>("suspend_generator"),
+      define<generator_position>("generator_position"),
+      define<generator_contents>("generator_contents"),
       define<start_generator>("start_generator"),
       define<finish_generator>("finish_generator"),
       define<add_traceback>("add_traceback"),

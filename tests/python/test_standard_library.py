@@ -182,6 +182,25 @@ def half_used(make):
     return scenario
 
 
+def running_total(total):
+    while True:
+        try:
+            total = total + (yield total * 2)
+        except KeyError:
+            total = -total
+
+
+def generators_older_than_the_call(jit):
+    first, second = running_total(torch.ones(3)), running_total(torch.zeros(3))
+    next(first), next(second)
+
+    @jit
+    def feed(a, b, x):
+        return a.send(x.sin()) + b.send(x), a.throw(KeyError())
+
+    return lambda turn: feed(first, second if turn < 2 else first, torch.rand(3))
+
+
 ITERATORS = {
     "accumulate": lambda x, s: itertools.accumulate(three(x)),
     "accumulate from": lambda x, s: itertools.accumulate([x, s.n], torch.mul, initial=x + 1),
@@ -218,7 +237,7 @@ PROGRAMS = {
     "frozenset": lambda x, s: x + (type(s.n) in IMMUTABLE) + (type(s) in IMMUTABLE),
     "globals": lambda x, s: x * globals()["SCALE"],
     "itemgetter": lambda x, s: (operator.itemgetter(1)(x + 1), FIRST_AND_LAST(x)),
-    "length hint": lambda x, s: x * list(Sized(s.log))[0],
+    "length hint": lambda x, s: (x + 1, list(Sized(s.log))),
     "methodcaller": lambda x, s: operator.methodcaller("sum", 0, keepdim=True)(x),
     "namespace": with_namespace,
     "pow and round": lambda x, s: (pow(x, 2), pow(Scaled(x), 3), round(Doubled(x))),
@@ -235,6 +254,7 @@ PROGRAMS = {
 }
 
 SCENARIOS = {
+    "older generators": generators_older_than_the_call,
     **{name: as_scenario(program) for name, program in PROGRAMS.items()},
     **{
         name: as_scenario(lambda x, s, make=make: take(make(x, s)))

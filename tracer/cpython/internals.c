@@ -156,6 +156,26 @@ void fj_enter_generator(PyThreadState* thread, PyObject* generator) {
   thread->exc_info = &self->gi_exc_state;
 }
 
+int fj_generator_position(PyObject* generator) {
+  const PyGenObject* self = (PyGenObject*)generator;
+  const PyObject* handled = self->gi_exc_state.exc_value;
+  if (self->gi_frame_state >= FRAME_EXECUTING || (handled != NULL && handled != Py_None)) return -1;
+  return _PyInterpreterFrame_LASTI(fj_generator_frame(generator));
+}
+
+PyObject* fj_generator_contents(PyObject* generator, PyObject* empty) {
+  FjFrame* frame = fj_generator_frame(generator);
+  PyObject* contents = PyTuple_New(2 + frame->stacktop);
+  if (contents == NULL) return NULL;
+  PyTuple_SET_ITEM(contents, 0, Py_NewRef(frame->f_funcobj));
+  PyTuple_SET_ITEM(contents, 1, Py_NewRef(frame->f_code));
+  for (int index = 0; index < frame->stacktop; ++index) {
+    PyObject* slot = frame->localsplus[index];
+    PyTuple_SET_ITEM(contents, 2 + index, Py_NewRef(slot == NULL ? empty : slot));
+  }
+  return contents;
+}
+
 void fj_mark_generator_running(PyObject* generator) {
   ((PyGenObject*)generator)->gi_frame_state = FRAME_EXECUTING;
 }

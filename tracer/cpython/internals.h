@@ -37,6 +37,11 @@ void fj_set_next(FjFrame* frame, int position);
 FjFrame* fj_generator_frame(PyObject* generator);
 void fj_suspend_generator(PyObject* generator, int has_started, PyObject* handled);
 void fj_enter_generator(PyThreadState* thread, PyObject* generator);
+// The yield, or the instruction that created it, at which it waits. -1 if it is running or
+// finished, or is handling an exception.
+int fj_generator_position(PyObject* generator);
+// A waiting generator's function, code and then slots, as a tuple with `empty` for each null.
+PyObject* fj_generator_contents(PyObject* generator, PyObject* empty);
 void fj_mark_generator_running(PyObject* generator);
 int fj_is_generator_finished(PyObject* generator);
 void fj_finish_generator(PyObject* generator);

@@ -36,6 +36,8 @@ include(cmake/autodiff.cmake)
 include(cmake/splitting.cmake)
 # The process-wide hook.
 include(cmake/hook.cmake)
+# Headers and a CMake package for hosts, and framejit-python.
+include(cmake/embedding.cmake)
 
 if(FRAMEJIT_BUILD_TESTS)
   enable_testing()

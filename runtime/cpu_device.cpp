@@ -12,6 +12,10 @@
 namespace framejit::runtime {
 namespace {
 
+// Eager runs small tensors on one thread, and so never waits for another on a busy machine. Many
+// small kernels must therefore add up to more work than one large one before they take that risk.
+constexpr int64_t kSmallKernelDiscount = 8;
+
 ir::Shape symbols_of(const partition::Batch& batch) {
   ir::Shape symbols;
   for (const partition::FusedKernel& kernel : batch.kernels) {
@@ -71,8 +75,9 @@ bool CpuLaunch::run_table(void* const* addresses, const int64_t* sizes) const {
     table.arguments = arguments.data();
   }
   const int64_t cost = std::reduce(table.costs.begin(), table.costs.end());
+  const int64_t weighed = std::max(std::ranges::max(table.costs), cost / kSmallKernelDiscount);
   const int64_t threads =
-      std::min<int64_t>(codegen::useful_threads(cost), code_.task_count * table.costs.size());
+      std::min<int64_t>(codegen::useful_threads(weighed), code_.task_count * table.costs.size());
   if (threads > 1) return run_on_threads(table, cost, threads);
   for (size_t kernel = 0; kernel < table.costs.size(); ++kernel) {
     if (!run_tasks(table, kernel, 0, code_.task_count)) return false;

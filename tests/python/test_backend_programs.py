@@ -62,8 +62,8 @@ def test_example_values_are_those_of_a_run(name):
     texts, fn = EXAMPLES[name]
     arguments, symbols = [*map(Argument, texts.split())], {}
     fast = framejit.compile(fn, backend=lambda gm, inputs: Checker(gm).run, dynamic=True)
-    for first in (12, 12, 14):
-        letters = dict(zip(string.ascii_lowercase, itertools.count(first, 2)))
+    for first in (16, 16, 18):
+        letters = dict(zip(string.ascii_lowercase, itertools.cycle(range(first, first - 8, -2))))
         args = [argument.make(argument.sizes(letters)) for argument in arguments]
         symbols.clear()
         assert_same(observe(fast, *copy.deepcopy(args)), observe(fn, *args))

@@ -58,6 +58,7 @@ add_library(
   codegen/element_math.cpp
   codegen/jit.cpp
   codegen/kernel_cache.cpp
+  codegen/object_cache.cpp
   codegen/size_emitter.cpp
   runtime/boxed_call.cpp
   runtime/compiled_graph.cpp

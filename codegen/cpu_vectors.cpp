@@ -1,6 +1,5 @@
 #include "codegen/cpu_vectors.h"
 
-#include <dlfcn.h>
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
@@ -10,6 +9,7 @@
 
 #include "codegen/cpu_frame.h"
 #include "codegen/host_target.h"
+#include "codegen/jit.h"
 
 namespace framejit::codegen {
 namespace {
@@ -30,13 +30,13 @@ unsigned lane_count(Value* vector) {
   return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
 }
 
-void* find_sleef(ir::Primitive function, bool is_double, unsigned lanes) {
+std::string sleef_name(ir::Primitive function, bool is_double, unsigned lanes) {
   std::string name =
       "Sleef_" + std::string(info(function).name) + (is_double ? "d" : "f") + std::to_string(lanes);
   // Eager also settles for 3.5 units in the last place here, at a third of the cost.
   const bool is_circular = function == ir::Primitive::kSin || function == ir::Primitive::kCos;
   if (function != ir::Primitive::kRem) name += is_circular ? "_u35" : "_u10";
-  return dlsym(RTLD_DEFAULT, name.c_str());
+  return name;
 }
 
 }  // namespace
@@ -225,14 +225,13 @@ Value* CpuVectors::call_math(ir::Primitive function, std::span<Value* const> ope
     element = b_.getDoubleTy();
   }
   const unsigned native = 8 * host_target().vector_bytes / element->getScalarSizeInBits();
-  void* address =
-      type->isVectorTy() ? find_sleef(function, element->isDoubleTy(), native) : nullptr;
-  if (address == nullptr) return call_by_lanes(function, operands);
+  const std::string name = sleef_name(function, element->isDoubleTy(), native);
+  if (!type->isVectorTy() || !make_callable(name)) return call_by_lanes(function, operands);
 
   auto* piece_type = llvm::FixedVectorType::get(element, native);
   const std::vector<llvm::Type*> parameters(operands.size(), piece_type);
-  Value* callee =
-      b_.CreateIntToPtr(b_.getInt64(reinterpret_cast<uintptr_t>(address)), b_.getPtrTy());
+  const llvm::FunctionCallee callee = b_.GetInsertBlock()->getModule()->getOrInsertFunction(
+      name, llvm::FunctionType::get(piece_type, parameters, false));
   const unsigned count = lane_count(operands[0]);
   std::vector<Value*> pieces;
   for (unsigned first = 0; first < count; first += native) {
@@ -242,8 +241,7 @@ Value* CpuVectors::call_math(ir::Primitive function, std::span<Value* const> ope
     for (Value* operand : operands) {
       arguments.push_back(b_.CreateFPCast(b_.CreateShuffleVector(operand, lanes), piece_type));
     }
-    pieces.push_back(
-        b_.CreateCall(llvm::FunctionType::get(piece_type, parameters, false), callee, arguments));
+    pieces.push_back(b_.CreateCall(callee, arguments));
   }
   Value* joined = pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(b_, pieces);
   return b_.CreateFPCast(b_.CreateShuffleVector(joined, llvm::createSequentialMask(0, count, 0)),

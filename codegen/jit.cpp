@@ -1,5 +1,6 @@
 #include "codegen/jit.h"
 
+#include <dlfcn.h>
 #include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
@@ -19,6 +20,7 @@
 #include <vector>
 
 #include "codegen/host_target.h"
+#include "codegen/object_cache.h"
 
 extern "C" void __gxx_personality_v0();  // NOLINT(bugprone-reserved-identifier,readability-*)
 
@@ -71,15 +73,29 @@ class Linker {
     std::unique_ptr<llvm::TargetMachine> machine = borrow_machine(level);
     module.setTargetTriple(machine->getTargetTriple());
     module.setDataLayout(machine->createDataLayout());
-    std::string problems;
-    llvm::raw_string_ostream stream(problems);
-    if (llvm::verifyModule(module, &stream)) {
-      throw std::logic_error("framejit: generated invalid LLVM IR: " + problems);
-    }
-    auto object = checked(orc::SimpleCompiler(*machine)(module));
+    const auto compile = [&] {
+      std::string problems;
+      llvm::raw_string_ostream stream(problems);
+      if (llvm::verifyModule(module, &stream)) {
+        throw std::logic_error("framejit: generated invalid LLVM IR: " + problems);
+      }
+      return checked(orc::SimpleCompiler(*machine)(module))->getBuffer().str();
+    };
+    // Glue is full of this process's addresses.
+    const std::string object =
+        level == OptLevel::kNone ? compile() : find_or_emit(module, *machine, compile);
     const std::scoped_lock lock(pool_mutex_);
     pool_for(level).push_back(std::move(machine));
-    return object;
+    return llvm::MemoryBuffer::getMemBufferCopy(object);
+  }
+
+  void define(llvm::StringRef name, void* address) {
+    const std::shared_lock no_fork(fork_gate_);
+    const orc::ExecutorSymbolDef symbol(orc::ExecutorAddr::fromPtr(address),
+                                        llvm::JITSymbolFlags::Exported);
+    // It fails only if the name is defined already.
+    llvm::consumeError(jit_->getMainJITDylib().define(
+        orc::absoluteSymbols({{jit_->mangleAndIntern(name), symbol}})));
   }
 
   // Each object gets a library of its own, so that modules may use the same names.
@@ -107,25 +123,15 @@ class Linker {
 
   Linker() : host_(describe_host()) {
     jit_ = checked(orc::LLJITBuilder().setJITTargetMachineBuilder(host_).create());
-    define_unwinder();
+    // Python loads extensions locally, so a process-wide search would miss the C++ runtime.
+    define("__gxx_personality_v0", reinterpret_cast<void*>(&__gxx_personality_v0));
+    define("_Unwind_Resume", reinterpret_cast<void*>(&_Unwind_Resume));
     const auto has = [&](const char* feature) { return has_feature(host_, feature); };
     target_.can_run_kernels = has("avx2") && has("fma") && has("f16c");
     if (has("avx512bw") && has("avx512dq") && has("avx512vl")) target_.vector_bytes = 64;
     // A fork waits until no thread is inside LLVM. The child cannot unlock what its parent locked.
     pthread_atfork([] { instance().fork_gate_.lock(); }, [] { instance().fork_gate_.unlock(); },
                    [] { new (&instance().fork_gate_) std::shared_mutex; });
-  }
-
-  // Python loads extensions locally, so a process-wide search would miss the C++ runtime.
-  void define_unwinder() {
-    orc::SymbolMap symbols;
-    const auto add = [&](const char* name, auto* function) {
-      symbols[jit_->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(function),
-                                              llvm::JITSymbolFlags::Exported};
-    };
-    add("__gxx_personality_v0", &__gxx_personality_v0);
-    add("_Unwind_Resume", &_Unwind_Resume);
-    check(jit_->getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols))));
   }
 
   MachinePool& pool_for(OptLevel level) { return idle_machines_[level == OptLevel::kLess ? 1 : 0]; }
@@ -170,6 +176,12 @@ class LoadedObject final : public MachineCode {
 };
 
 }  // namespace
+
+bool make_callable(const std::string& function) {
+  void* address = dlsym(RTLD_DEFAULT, function.c_str());
+  if (address != nullptr) Linker::instance().define(function, address);
+  return address != nullptr;
+}
 
 const HostTarget& host_target() { return Linker::instance().target(); }
 

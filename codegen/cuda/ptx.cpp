@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "codegen/cuda/gpu_kernel.h"
+#include "codegen/object_cache.h"
 
 namespace framejit::codegen {
 namespace {
@@ -34,6 +35,24 @@ std::unique_ptr<llvm::TargetMachine> create_machine(const GpuTarget& target) {
                                  options, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
 }
 
+std::string write_ptx(llvm::Module& module, llvm::TargetMachine& machine) {
+  std::string problems;
+  llvm::raw_string_ostream problem_stream(problems);
+  if (llvm::verifyModule(module, &problem_stream)) {
+    throw std::logic_error("framejit: generated invalid LLVM IR: " + problems);
+  }
+  llvm::SmallString<0> text;
+  llvm::raw_svector_ostream stream(text);
+  {
+    llvm::legacy::PassManager passes;  // writes its last lines when it is destroyed
+    if (machine.addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile)) {
+      throw std::logic_error("framejit: LLVM cannot write PTX");
+    }
+    passes.run(module);
+  }
+  return std::string(text);
+}
+
 }  // namespace
 
 PtxKernel compile_to_ptx(const GpuStage& stage, const GpuTarget& target) {
@@ -44,23 +63,7 @@ PtxKernel compile_to_ptx(const GpuStage& stage, const GpuTarget& target) {
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   const std::string name = emit_gpu_kernel(module, stage, target)->getName().str();
-
-  std::string problems;
-  llvm::raw_string_ostream problem_stream(problems);
-  if (llvm::verifyModule(module, &problem_stream)) {
-    throw std::logic_error("framejit: generated invalid LLVM IR: " + problems);
-  }
-  llvm::SmallString<0> text;
-  llvm::raw_svector_ostream stream(text);
-  {
-    llvm::legacy::PassManager passes;  // writes its last lines when it is destroyed
-    if (machine->addPassesToEmitFile(passes, stream, nullptr,
-                                     llvm::CodeGenFileType::AssemblyFile)) {
-      throw std::logic_error("framejit: LLVM cannot write PTX");
-    }
-    passes.run(module);
-  }
-  return {name, std::string(text)};
+  return {name, find_or_emit(module, *machine, [&] { return write_ptx(module, *machine); })};
 }
 
 }  // namespace framejit::codegen

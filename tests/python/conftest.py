@@ -56,6 +56,13 @@ def gpu(request):
         yield request.param
 
 
+@pytest.fixture(autouse=True, scope="session")
+def cache_of_this_run(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FRAMEJIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def fresh_strict_compiler(monkeypatch):
     """Without strict mode a fault in the compiler gives eager's result, and the test passes."""

@@ -265,7 +265,6 @@ void add_attribute_models(Rules& rules) {
   rules.add("types.ModuleType.__getattribute__", model_module_getattribute);
   rules.add("types.MethodType.__getattribute__", model_method_getattribute);
   rules.add("super.__getattribute__", model_super_getattribute);
-
   rules.add("natives.bind_special", model_bind_special);
   rules.add("property.__get__, types.FunctionType.__get__", model_descriptor_get);
   rules.add("property.__set__", model_property_set);

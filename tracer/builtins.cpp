@@ -152,10 +152,16 @@ Outcome model_vars(Tracer& t, Value callee, const Arguments& a) {
   return call(t, "getattr", {a[0], t.values.constant(intern("__dict__"))});
 }
 
-// Following one, or making one without a callback, which gives the same each time.
-Outcome model_weak_reference(Tracer& t, Value callee, const Arguments& a) {
+Outcome model_weak_call(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1);
   return t.values.query(callee, a);
+}
+
+// Without a callback, it is the same reference each time.
+Outcome model_weak_reference(Tracer& t, Value callee, const Arguments& a) {
+  const Value reference = model_weak_call(t, callee, a);
+  t.values.escape(a[0]);
+  return reference;
 }
 
 Outcome model_globals(Tracer& t, Value /*callee*/, const Arguments& a) {
@@ -164,20 +170,26 @@ Outcome model_globals(Tracer& t, Value /*callee*/, const Arguments& a) {
   return t.heap.fixed_field(t.frames.top().function, cpython::kFunctionGlobals);
 }
 
-// What `copy` asks of an instance that has nothing but a `__dict__`.
-Outcome model_pickling(Tracer& t, Value callee, const Arguments& a) {
-  const bool is_state = is_known(callee.object, "object.__getstate__");
-  a.expect(is_state ? 1 : 2);
-  const PyTypeObject* type = a[0].type();
+void expect_only_a_dict(Tracer& t, Value instance) {
+  PyTypeObject* type = instance.type();
+  const Value slots = class_attribute(t, type, intern("__slotnames__"));
   if (type->tp_basicsize != PyBaseObject_Type.tp_basicsize || type->tp_dictoffset == 0 ||
-      !is_known(find_special(t, a[0], "__getattribute__"), "object.__getattribute__")) {
+      !is_known(find_special(t, instance, "__getattribute__"), "object.__getattribute__") ||
+      (slots && (t.values.guard_type(slots) != &PyList_Type || t.heap.size(slots) > 0))) {
     throw Decline{"the object is more than its __dict__"};
   }
-  if (const Value slots = class_attribute(t, a[0].type(), intern("__slotnames__"));
-      slots && (t.values.guard_type(slots) != &PyList_Type || t.heap.size(slots) > 0)) {
-    throw Decline{"the class names slots"};
-  }
-  if (is_state) return stand_in(t, "standins.instance_state", {t.heap.instance_dict(a[0])});
+}
+
+Outcome model_getstate(Tracer& t, Value /*callee*/, const Arguments& a) {
+  a.expect(1);
+  expect_only_a_dict(t, a[0]);
+  return stand_in(t, "standins.instance_state", {t.heap.instance_dict(a[0])});
+}
+
+// What `copy` asks of an instance.
+Outcome model_reduce(Tracer& t, Value /*callee*/, const Arguments& a) {
+  a.expect(2);
+  expect_only_a_dict(t, a[0]);
   if (constant_index(t, a[1]) < 2 ||
       !is_known(find_special(t, a[0], "__reduce__"), "object.__reduce__") ||
       find_special(t, a[0], "__getnewargs_ex__") || find_special(t, a[0], "__getnewargs__")) {
@@ -202,9 +214,11 @@ void add_builtin_models(Rules& rules) {
   rules.add("str.join", model_join);
   rules.add("min, max", model_extreme);
   rules.add("vars, dir", model_vars);
-  rules.add("weakref.ref, vars(weakref.ref)['__call__']", model_weak_reference);
+  rules.add("vars(weakref.ref)['__call__']", model_weak_call);
+  rules.add("weakref.ref", model_weak_reference);
   rules.add("globals", model_globals);
-  rules.add("object.__reduce_ex__, object.__getstate__", model_pickling);
+  rules.add("object.__getstate__", model_getstate);
+  rules.add("object.__reduce_ex__", model_reduce);
 }
 
 }  // namespace framejit::tracer

@@ -79,7 +79,15 @@ Outcome model_setdefault(Tracer& t, Value callee, const Arguments& a) {
 Outcome model_frozen_contains(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2);
   if (const Value answer = fold(t, callee, a)) return answer;
-  if (!t.heap.is_inert_key(a[1])) throw Decline{"its key has a __hash__ of its own"};
+  const auto is_inert = [](PyObject* member) {
+    return PyType_CheckExact(member) || is_plain(member);
+  };
+  if (!PyFrozenSet_CheckExact(a[0].object) ||
+      !std::ranges::all_of(items_of(PyRef::check(PySequence_Tuple(a[0].object)).get()), is_inert) ||
+      !t.heap.is_inert_key(a[1])) {
+    throw Decline{"it may call a __hash__ or __eq__"};
+  }
+  t.values.guard_identity(a[0]);
   return t.values.query(callee, a);
 }
 
@@ -109,7 +117,10 @@ Outcome model_set_update(Tracer& t, Value callee, const Arguments& a) {
     return t.values.none();
   }
   if (PyFrozenSet_Check(source)) throw Decline{"it is passed a frozenset of objects"};
-  const Values keys = t.heap.keys(a[1]);  // Their order depends on addresses in any case.
+  const Values keys = t.heap.keys(a[1]);
+  if (std::ranges::all_of(keys, [](Value key) { return is_deeply_plain(key.object); }))
+    throw Decline{"its members vary"};
+  // Their order depends on addresses in any case.
   return stand_in(t, "standins.set_update", {a[0], t.heap.new_tuple(keys)});
 }
 

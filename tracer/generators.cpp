@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "tracer/cpython/internals.h"
 #include "tracer/protocols.h"
 
 namespace framejit::tracer {
@@ -28,13 +27,13 @@ bool has_started(const Frame& frame) {
 
 // For a generator that is older than the trace, or that other code may have resumed.
 Frame load_frame(Tracer& t, Value generator) {
-  const auto read = [&](const char* native) {
-    return t.values.query(t.values.known(native), {generator}, Builder::Reuse::kNever);
-  };
-  const int position = fj_generator_position(generator.object);
-  if (position < 0) throw Decline{"the generator is running, finished or handling an exception"};
-  t.values.specialize(read("natives.generator_position"));
-  const Values contents = t.heap.items(read("natives.generator_contents"));
+  const Value read = t.values.known("natives.generator_state");
+  if (Arguments{generator}.pass_to(read.object).get() == Py_None)
+    throw Decline{"the generator is running or finished, or holds an exception or a finalizer"};
+  const Value state = t.values.query(read, {generator}, Builder::Reuse::kNever);
+  t.values.guard_type(state);
+  const Py_ssize_t position = constant_index(t, t.heap.item(state, 0));
+  const Values contents = t.heap.items(t.heap.item(state, 1));
   t.values.guard_identity(contents[1]);
   Frame frame{.function = contents[0],
               .code = t.values.constant(contents[1].object),

@@ -1,5 +1,6 @@
 // The classes of `itertools`. The real iterator keeps pace, so that it can escape at any time.
 #include <algorithm>
+#include <ranges>
 
 #include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
@@ -49,7 +50,8 @@ Value argument(const Arguments& a, size_t position, const char* name) {
 // `count` and `cycle`, which never end.
 Outcome model_of_constants(Tracer& t, Value callee, const Arguments& a) {
   for (const Value each : a.values) {
-    if (!is_deeply_plain(each.object) || !freeze(t, each))
+    // Equal sets need not iterate alike.
+    if (!is_deeply_plain(each.object) || PyFrozenSet_Check(each.object) || !freeze(t, each))
       throw Decline{"its arguments are not constants"};
   }
   return new_iterator(t, callee, a, {Step::kConstant, callee});
@@ -70,21 +72,20 @@ Outcome model_repeat(Tracer& t, Value callee, const Arguments& a) {
 Outcome model_combinatorial(Tracer& t, Value callee, const Arguments& a) {
   const size_t pool_count = is_known(callee.object, "itertools.product") ? a.positional() : 1;
   if (a.positional() == 0) throw Decline{"these arguments are not modelled"};
+  for (const Value count : a.values | std::views::drop(pool_count)) {
+    if (t.values.is_varying(count) || constant_index(t, count) < 1)
+      throw Decline{"its count varies, or is not positive"};
+  }
   std::vector<Values> pools;
   Arguments on_ranges = a;
-  for (size_t index = 0; index < a.size(); ++index) {
-    if (index >= pool_count) {
-      if (t.values.is_varying(a[index])) throw Decline{"its count varies"};
-      constant_index(t, a[index]);
-    } else if (t.values.guard_type(a[index]) != &PyTuple_Type) {
-      return stand_in(t, "standins.call_with_tuples",
-                      a.after({callee, t.values.integer(static_cast<Py_ssize_t>(pool_count))}));
-    } else if (t.heap.has_many_sizes(a[index])) {
-      throw Decline{"the length varies"};
-    } else {
-      pools.push_back(t.heap.items(a[index]));
-      on_ranges.values[index] = call(t, "range", {t.values.integer(std::ssize(pools.back()))});
+  for (Value& pool : on_ranges.values | std::views::take(pool_count)) {
+    if (t.values.guard_type(pool) != &PyTuple_Type) {
+      const Value count = t.values.integer(static_cast<Py_ssize_t>(pool_count));
+      return stand_in(t, "standins.call_with_tuples", a.after({callee, count}));
     }
+    if (t.heap.has_many_sizes(pool)) throw Decline{"the length varies"};
+    pools.push_back(t.heap.items(pool));
+    pool = call(t, "range", {t.values.integer(std::ssize(pools.back()))});
   }
   const Value positions = t.values.allocate(callee, on_ranges);
   Values items;
@@ -98,38 +99,61 @@ Outcome model_combinatorial(Tracer& t, Value callee, const Arguments& a) {
   return iterator_over(t, callee, a, items);
 }
 
-// Those that need no state beyond their arguments.
-Outcome model_stateless(Tracer& t, Value callee, const Arguments& a) {
+Outcome model_starmap(Tracer& t, Value callee, const Arguments& a) {
   a.expect(2);
-  const auto wrap = [&](size_t first, size_t last, const char* step) {
-    return wrap_iterators(t, callee, a, first, last, step, a.values);
-  };
-  if (is_known(callee.object, "itertools.starmap")) return wrap(1, 2, "standins.next_of_starmap");
-  if (is_known(callee.object, "itertools.filterfalse"))
-    return wrap(1, 2, "standins.next_of_filterfalse");
-  if (is_known(callee.object, "itertools.compress")) return wrap(0, 2, "standins.next_of_compress");
+  return wrap_iterators(t, callee, a, 1, 2, "standins.next_of_starmap", a.values);
+}
+
+Outcome model_filterfalse(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(2);
+  return wrap_iterators(t, callee, a, 1, 2, "standins.next_of_filterfalse", a.values);
+}
+
+Outcome model_compress(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(2);
+  return wrap_iterators(t, callee, a, 0, 2, "standins.next_of_compress", a.values);
+}
+
+// For a class that ends with its source's first error. A stand-in does so only if the source does.
+void expect_final_errors(Tracer& t, Value source) {
+  if (t.values.guard_type(source)->tp_iter == PyObject_SelfIter && !PyGen_Check(source.object) &&
+      !is_listed(as_object(source.type()), "SIMPLE_ITERATOR_TYPES")) {
+    throw Decline{"its source could go on after an error"};
+  }
+}
+
+Outcome model_batched(Tracer& t, Value callee, const Arguments& a) {
+  a.expect(2);
+  expect_final_errors(t, a[0]);
   if (constant_index(t, a[1]) < 1) throw Decline{"it raises"};
-  return wrap(0, 1, "standins.next_of_batched");
+  return wrap_iterators(t, callee, a, 0, 1, "standins.next_of_batched", a.values);
 }
 
 Outcome model_zip_longest(Tracer& t, Value callee, const Arguments& a) {
   const Value fill = argument(a, a.size(), "fillvalue");
   Values parts = {fill ? fill : t.values.none()};
-  std::copy_n(a.values.begin(), a.positional(), std::back_inserter(parts));
+  for (const Value source : a.values | std::views::take(a.positional())) {
+    expect_final_errors(t, source);
+    parts.push_back(source);
+  }
   return wrap_iterators(t, callee, a, 0, a.positional(), "standins.next_of_zip_longest", parts);
 }
 
-// Gives the stand-in the iterator itself, and the offset of a field in which to keep its state.
-void share_field(Tracer& t, Value iterator, Py_ssize_t offset, Value initial) {
-  t.heap.remember(iterator, offset, initial);
+// Gives the stand-in the iterator itself, and the offsets of the fields that hold its state.
+void share_fields(Tracer& t, Value iterator, const std::map<Py_ssize_t, Value>& fields) {
   Values& parts = t.heap.iteration(iterator)->parts;
-  parts.insert(parts.end(), {iterator, t.values.integer(offset)});
+  parts.push_back(iterator);
+  for (const auto& [offset, initial] : fields) {
+    t.heap.remember(iterator, offset, initial);
+    parts.push_back(t.values.integer(offset));
+  }
 }
 
 Outcome model_pairwise(Tracer& t, Value callee, const Arguments& a) {
   a.expect(1);
+  expect_final_errors(t, a[0]);
   const Outcome iterator = wrap_iterators(t, callee, a, 0, 1, "standins.next_of_pairwise", {a[0]});
-  if (iterator) share_field(t, iterator, cpython::kPairwisePrevious, {});
+  if (iterator) share_fields(t, iterator, {{cpython::kPairwisePrevious, {}}});
   return iterator;
 }
 
@@ -140,8 +164,9 @@ Outcome model_accumulate(Tracer& t, Value callee, const Arguments& a) {
   const Outcome iterator = wrap_iterators(t, callee, a, 0, 1, "standins.next_of_accumulate",
                                           {a[0], function ? function : t.values.none()});
   if (!iterator) return iterator;
-  share_field(t, iterator, cpython::kAccumulatedTotal, {});
-  share_field(t, iterator, cpython::kAccumulateInitial, initial ? initial : t.values.none());
+  share_fields(t, iterator,
+               {{cpython::kAccumulatedTotal, {}},
+                {cpython::kAccumulateInitial, initial ? initial : t.values.none()}});
   return iterator;
 }
 
@@ -161,7 +186,10 @@ void add_itertools_models(Rules& rules) {
   rules.add("itertools.count, itertools.cycle", model_of_constants);
   rules.add("itertools.repeat", model_repeat);
   rules.add("COMBINATORIAL_TYPES", model_combinatorial);
-  rules.add("STATELESS_ITERTOOLS", model_stateless);
+  rules.add("itertools.starmap", model_starmap);
+  rules.add("itertools.filterfalse", model_filterfalse);
+  rules.add("itertools.compress", model_compress);
+  rules.add("itertools.batched", model_batched);
   rules.add("itertools.zip_longest", model_zip_longest);
   rules.add("itertools.pairwise", model_pairwise);
   rules.add("itertools.accumulate", model_accumulate);

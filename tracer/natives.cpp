@@ -14,11 +14,12 @@
 #include "tracer/cpython/internals.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/cpython/py_ref.h"
+#include "tracer/tracer.h"
 
 namespace framejit::tracer {
 namespace {
 
-using Arguments = std::span<PyObject* const>;
+using Objects = std::span<PyObject* const>;
 
 using cpython::empty_slot;
 using cpython::or_null;
@@ -26,19 +27,19 @@ using cpython::or_null;
 PyRef none() { return PyRef::borrow(Py_None); }
 
 // (object, offset)
-PyRef field(Arguments a) {
+PyRef field(Objects a) {
   PyObject* value = field_at(a[0], PyLong_AsSsize_t(a[1]));
   return PyRef::borrow(value == nullptr ? empty_slot : value);
 }
 
 // (object, offset, value)
-PyRef set_field(Arguments a) {
+PyRef set_field(Objects a) {
   Py_XSETREF(field_at(a[0], PyLong_AsSsize_t(a[1])), Py_XNewRef(or_null(a[2])));
   return none();
 }
 
 // (list, start, stop, *items)
-PyRef replace_items(Arguments a) {
+PyRef replace_items(Objects a) {
   const PyRef items = tuple_of(a.subspan(3));
   if (PyList_SetSlice(a[0], PyLong_AsSsize_t(a[1]), PyLong_AsSsize_t(a[2]), items.get()) < 0) {
     throw PythonError();
@@ -47,7 +48,7 @@ PyRef replace_items(Arguments a) {
 }
 
 // (code, globals, defaults, keyword defaults, annotations, closure)
-PyRef new_function(Arguments a) {
+PyRef new_function(Objects a) {
   PyRef result = PyRef::check(PyFunction_New(a[0], a[1]));
   auto* function = reinterpret_cast<PyFunctionObject*>(result.get());
   function->func_defaults = Py_XNewRef(or_null(a[2]));
@@ -58,36 +59,38 @@ PyRef new_function(Arguments a) {
 }
 
 // (function, code, position)
-PyRef new_generator(Arguments a) { return cpython::new_generator(a[0], a[1], PyLong_AsLong(a[2])); }
+PyRef new_generator(Objects a) { return cpython::new_generator(a[0], a[1], PyLong_AsLong(a[2])); }
 
 // (generator, position, has started, handled exception, *slots)
-PyRef suspend_generator(Arguments a) {
+PyRef suspend_generator(Objects a) {
   std::vector<PyObject*> slots;
   for (PyObject* slot : a.subspan(4)) slots.push_back(or_null(slot));
   cpython::suspend_generator(a[0], PyLong_AsLong(a[1]), a[2] == Py_True, or_null(a[3]), slots);
   return none();
 }
 
-PyRef generator_position(Arguments a) {
-  return PyRef::check(PyLong_FromLong(fj_generator_position(a[0])));
+// (position, (function, code, *slots)), or None for a generator that CPython has to resume. A trace
+// would keep what its frame holds alive for too long, if that has a finalizer.
+PyRef generator_state(Objects a) {
+  const int position = fj_generator_position(a[0]);
+  if (position < 0) return none();
+  const PyRef contents = PyRef::check(fj_generator_contents(a[0], empty_slot));
+  if (std::ranges::any_of(items_of(contents.get()), may_act_when_it_dies)) return none();
+  return PyRef::check(Py_BuildValue("iO", position, contents.get()));
 }
 
-PyRef generator_contents(Arguments a) {
-  return PyRef::check(fj_generator_contents(a[0], empty_slot));
-}
-
-PyRef start_generator(Arguments a) {
+PyRef start_generator(Objects a) {
   fj_mark_generator_running(a[0]);
   return none();
 }
 
-PyRef finish_generator(Arguments a) {
+PyRef finish_generator(Objects a) {
   fj_finish_generator(a[0]);
   return none();
 }
 
 // (exception, function, code, position)
-PyRef add_traceback(Arguments a) {
+PyRef add_traceback(Objects a) {
   cpython::ShadowStack stack;
   stack.push(a[1], a[2], PyLong_AsLong(a[3]));
   PyFrameObject* frame = PyEval_GetFrame();
@@ -98,7 +101,7 @@ PyRef add_traceback(Arguments a) {
 }
 
 // (exception, the one being handled): sets `__context__` as raising does.
-PyRef chain_exception(Arguments a) {
+PyRef chain_exception(Objects a) {
   cpython::ShadowStack stack;
   if (or_null(a[1]) != nullptr) stack.set_handled(a[1]);
   PyErr_SetObject(as_object(Py_TYPE(a[0])), a[0]);
@@ -107,54 +110,54 @@ PyRef chain_exception(Arguments a) {
 }
 
 // (exception, cause or None)
-PyRef set_cause(Arguments a) {
+PyRef set_cause(Objects a) {
   PyException_SetCause(a[0], a[1] == Py_None ? nullptr : Py_NewRef(a[1]));
   return none();
 }
 
-PyRef traceback_of(Arguments a) {
+PyRef traceback_of(Objects a) {
   const PyRef traceback = PyRef::steal(PyException_GetTraceback(a[0]));
   return traceback ? traceback : none();
 }
 
 // (exception, the object whose finalizer raised it)
-PyRef report_unraisable(Arguments a) {
+PyRef report_unraisable(Objects a) {
   PyErr_SetRaisedException(Py_NewRef(a[0]));
   PyErr_WriteUnraisable(a[1]);
   return none();
 }
 
-PyRef hide(Arguments a) {
+PyRef hide(Objects a) {
   fj_hide_code(a[0]);
   return none();
 }
 
-PyRef handled_exception(Arguments /*unused*/) {
+PyRef handled_exception(Objects /*unused*/) {
   PyObject* handled = cpython::handled_exception(PyThreadState_Get());
   return handled == nullptr ? none() : PyRef::borrow(handled);
 }
 
 // Takes one item from a C iterator, or lets it see that there is none.
-PyRef advance(Arguments a) {
+PyRef advance(Objects a) {
   const PyRef item = PyRef::steal(PyIter_Next(a[0]));
   if (PyErr_Occurred() != nullptr) throw PythonError();
   return item ? item : PyRef::borrow(empty_slot);
 }
 
 // Takes the next number from an `enumerate` without touching its iterator.
-PyRef take_count(Arguments a) {
+PyRef take_count(Objects a) {
   return PyRef::check(PyLong_FromSsize_t(cpython::integer_at(a[0], cpython::kEnumerateCount)++));
 }
 
 // The keys of a dict or set as a tuple, whatever a subclass has overridden.
-PyRef keys_of(Arguments a) {
+PyRef keys_of(Objects a) {
   PyTypeObject* base = &PySet_Type;
   if (PyDict_Check(a[0])) base = PyODict_Check(a[0]) ? &PyODict_Type : &PyDict_Type;
   return PyRef::check(PySequence_Tuple(PyRef::check(base->tp_iter(a[0])).get()));
 }
 
 // `set.copy` may give the members another order.
-PyRef clone_set(Arguments a) {
+PyRef clone_set(Objects a) {
   PyRef clone = PyRef::check(PySet_New(nullptr));
   const auto& from = *reinterpret_cast<PySetObject*>(a[0]);
   auto& to = *reinterpret_cast<PySetObject*>(clone.get());
@@ -176,25 +179,24 @@ PyRef clone_set(Arguments a) {
 }
 
 // The key under which an `lru_cache` keeps the result of a call.
-PyRef cache_key(PyObject* wrapper, PyObject* keywords, Arguments values) {
+PyRef cache_key(PyObject* wrapper, PyObject* keywords, Objects values) {
   const bool is_typed = *reinterpret_cast<int*>(&field_at(wrapper, cpython::kCacheIsTyped)) != 0;
-  const Arguments names = keywords == Py_None ? Arguments{} : items_of(keywords);
+  const Objects names = keywords == Py_None ? Objects{} : items_of(keywords);
   if (!is_typed && names.empty() && values.size() == 1 &&
       (PyUnicode_CheckExact(values[0]) || PyLong_CheckExact(values[0]))) {
     return PyRef::borrow(values[0]);
   }
-  const Arguments positional = values.first(values.size() - names.size());
+  const Objects positional = values.first(values.size() - names.size());
   std::vector<PyObject*> parts(positional.begin(), positional.end());
   if (!names.empty()) parts.push_back(field_at(wrapper, cpython::kCacheKeywordMark));
   for (size_t index = 0; index < names.size(); ++index)
     parts.insert(parts.end(), {names[index], values[positional.size() + index]});
-  for (PyObject* value : is_typed ? values : Arguments{})
-    parts.push_back(as_object(Py_TYPE(value)));
+  for (PyObject* value : is_typed ? values : Objects{}) parts.push_back(as_object(Py_TYPE(value)));
   return tuple_of(parts);
 }
 
 // (lru_cache wrapper, keywords or None, *arguments): what it holds for them, or the empty marker.
-PyRef cached_result(Arguments a) {
+PyRef cached_result(Objects a) {
   PyObject* found = PyDict_GetItem(field_at(a[0], cpython::kCacheTable),
                                    cache_key(a[0], a[1], a.subspan(2)).get());
   if (found == nullptr) return PyRef::borrow(empty_slot);
@@ -203,7 +205,7 @@ PyRef cached_result(Arguments a) {
 }
 
 // The descriptor that a bound C method came from, or None.
-PyRef descriptor_of(Arguments a) {
+PyRef descriptor_of(Objects a) {
   const auto* method = reinterpret_cast<PyCFunctionObject*>(a[0]);
   if (method->m_self == nullptr) return none();
   const PyRef name = PyRef::check(PyUnicode_InternFromString(method->m_ml->ml_name));
@@ -218,57 +220,57 @@ PyRef descriptor_of(Arguments a) {
 }
 
 // (class, name): the attribute as the class holds it.
-PyRef class_attribute(Arguments a) {
+PyRef class_attribute(Objects a) {
   if (PyObject* found = _PyType_Lookup(as_type(a[0]), a[1])) return PyRef::borrow(found);
   PyErr_SetObject(PyExc_AttributeError, a[1]);
   throw PythonError();
 }
 
 // (object, name): a special method, bound as an operator would find it.
-PyRef bind_special(Arguments a) {
+PyRef bind_special(Objects a) {
   const PyRef found = class_attribute(std::array{as_object(Py_TYPE(a[0])), a[1]});
   const descrgetfunc bind = Py_TYPE(found.get())->tp_descr_get;
   return bind == nullptr ? found : PyRef::check(bind(found.get(), a[0], as_object(Py_TYPE(a[0]))));
 }
 
 // (class, base): as the interpreter decides it, with no `__subclasscheck__`.
-PyRef is_subtype(Arguments a) {
+PyRef is_subtype(Objects a) {
   const bool answer = PyType_Check(a[0]) && PyType_IsSubtype(as_type(a[0]), as_type(a[1])) != 0;
   return PyRef::check(PyBool_FromLong(static_cast<long>(answer)));
 }
 
-PyRef backend_settings(Arguments /*unused*/) {
+PyRef backend_settings(Objects /*unused*/) {
   return PyRef::check(PyLong_FromLongLong(guards::backend_settings()));
 }
 
-PyRef current_cuda_device(Arguments /*unused*/) {
+PyRef current_cuda_device(Objects /*unused*/) {
   return PyRef::check(PyLong_FromLongLong(guards::current_cuda_device()));
 }
 
-PyRef allows_tf32(Arguments /*unused*/) {
+PyRef allows_tf32(Objects /*unused*/) {
   return PyRef::check(PyBool_FromLong(static_cast<long>(guards::allows_tf32())));
 }
 
 // (tensor, *increments)
-PyRef item_after(Arguments a) { return PyRef::check(guards::item_after(a[0], a.subspan(1))); }
+PyRef item_after(Objects a) { return PyRef::check(guards::item_after(a[0], a.subspan(1))); }
 
-PyRef share_storage(Arguments a) {
+PyRef share_storage(Objects a) {
   return PyRef::borrow(guards::share_storage(a[0], a[1]) ? Py_True : Py_False);
 }
 
 // (number, limit)
-PyRef is_within(Arguments a) {
+PyRef is_within(Objects a) {
   const double number = PyFloat_AsDouble(a[0]);
   if (PyErr_Occurred() != nullptr) throw PythonError();
   return PyRef::borrow(std::abs(number) <= PyFloat_AS_DOUBLE(a[1]) ? Py_True : Py_False);
 }
 
-PyRef concatenate(Arguments a) {
+PyRef concatenate(Objects a) {
   const PyRef separator = PyRef::check(PyUnicode_New(0, 0));
   return PyRef::check(PyUnicode_Join(separator.get(), tuple_of(a).get()));
 }
 
-template <PyRef (*Function)(Arguments)>
+template <PyRef (*Function)(Objects)>
 PyObject* entry(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
   try {
     return Function({arguments, static_cast<size_t>(count)}).release();
@@ -277,7 +279,7 @@ PyObject* entry(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t cou
   }
 }
 
-template <PyRef (*Function)(Arguments)>
+template <PyRef (*Function)(Objects)>
 PyMethodDef define(const char* name) {
   return {name, _PyCFunction_CAST(entry<Function>), METH_FASTCALL, nullptr};
 }
@@ -292,8 +294,7 @@ PyObject* create_natives_module() {
       define<new_function>("new_function"),
       define<new_generator>("new_generator"),
       define<suspend_generator>("suspend_generator"),
-      define<generator_position>("generator_position"),
-      define<generator_contents>("generator_contents"),
+      define<generator_state>("generator_state"),
       define<start_generator>("start_generator"),
       define<finish_generator>("finish_generator"),
       define<add_traceback>("add_traceback"),

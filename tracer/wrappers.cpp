@@ -76,7 +76,7 @@ Outcome model_cached_call(Tracer& t, Value /*callee*/, const Arguments& a) {
     key.values.push_back(argument);
   }
   const Value peek = t.values.known("natives.cached_result");
-  if (PyRef::check(key.pass_to(peek.object).release()).get() == cpython::empty_slot)
+  if (key.pass_to(peek.object).get() == cpython::empty_slot)
     throw Decline{"its cache did not hold the result"};
   const Value result = t.values.query(peek, key);
   t.values.is_same_object(result, t.values.or_empty({}));

@@ -160,14 +160,14 @@ _reversible: list[Any] = [[], {}, {}.values(), {}.items()]
 COMBINATORIAL_TYPES = _members(
     itertools, "combinations combinations_with_replacement permutations product"
 )
-STATELESS_ITERTOOLS = _members(itertools, "batched compress filterfalse starmap")
 SIMPLE_ITERATOR_TYPES: tuple[type, ...] = (
     *(type(iter(sample)) for sample in _samples),
     *(type(reversed(sample)) for sample in _reversible),
     *(itertools.count, itertools.repeat, *COMBINATORIAL_TYPES),
 )
 WRAPPING_ITERATOR_TYPES = (
-    *(zip, map, filter, enumerate, *STATELESS_ITERTOOLS),
+    *(zip, map, filter, enumerate),
+    *_members(itertools, "batched compress filterfalse starmap"),
     *_members(itertools, "accumulate chain cycle islice pairwise zip_longest"),
 )
 _iterators = [*SIMPLE_ITERATOR_TYPES, reversed, *WRAPPING_ITERATOR_TYPES]

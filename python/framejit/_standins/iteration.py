@@ -28,7 +28,11 @@ def next_or_default(iterator: Any, default: Any) -> Any:
 
 def close_generator(generator: Any) -> Any:
     try:
-        generator.throw(GeneratorExit())
+        raise GeneratorExit  # which gives it a context
+    except GeneratorExit as raised:
+        request = raised
+    try:
+        generator.throw(request)
     except GeneratorExit:
         return None
     except StopIteration as stop:

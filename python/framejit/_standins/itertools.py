@@ -83,9 +83,7 @@ def next_of_pairwise(iterator: Any, self: Any, previous: int) -> Any:
     return first, second
 
 
-def next_of_accumulate(
-    iterator: Any, function: Any, self: Any, total: int, _: Any, initial: int
-) -> Any:
+def next_of_accumulate(iterator: Any, function: Any, self: Any, total: int, initial: int) -> Any:
     item = field(self, initial)
     if item is not None:
         set_field(self, initial, None)

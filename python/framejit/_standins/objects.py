@@ -210,4 +210,4 @@ def format_converted(convert: Any, value: Any, spec: str) -> str:
 
 
 def join(separator: str, parts: Any) -> str:
-    return str.join(separator, [*parts])
+    return str.join(separator, [*iter(parts)])

@@ -32,7 +32,8 @@ ClassGuard::Addresses ClassGuard::structure_of(PyTypeObject* type) {
 // In every base, since super() may start at any of them.
 ClassGuard::Addresses ClassGuard::definitions_of(PyTypeObject* type, PyObject* name) {
   Addresses definitions;
-  for (PyObject* base : items_of(type->tp_mro)) {
+  const PyRef bases = PyRef::borrow(type->tp_mro);  // A key's `__eq__` could replace them.
+  for (PyObject* base : items_of(bases.get())) {
     PyObject* found = PyDict_GetItem(PyRef::steal(PyType_GetDict(as_type(base))).get(), name);
     definitions.insert(definitions.end(), {found, found == nullptr ? nullptr : Py_TYPE(found)});
   }

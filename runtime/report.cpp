@@ -34,7 +34,7 @@ std::string reason_for(const tracer::Recording& recording, const StopSite& stop)
     case Stop::kHandOver:
       return "handed over to CPython";
     case Stop::kJump:
-      return "went on in the trace of the loop's body";
+      return "went on in another trace, as at a loop";
     default:
       return "an operator failed";
   }

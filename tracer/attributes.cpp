@@ -244,7 +244,8 @@ Outcome get_super_attribute(Tracer& t, Value type, Value self, Value name) {
   PyTypeObject* start = super_start(t, t.values.guard_class(type), self);
   t.values.look_up(start, name.object);
   bool is_past = false;
-  for (PyObject* base : items_of(start->tp_mro)) {
+  const PyRef bases = PyRef::borrow(start->tp_mro);
+  for (PyObject* base : items_of(bases.get())) {
     if (is_past) {
       const PyRef dict = PyRef::check(PyType_GetDict(as_type(base)));
       if (PyObject* found = PyDict_GetItem(dict.get(), name.object)) {

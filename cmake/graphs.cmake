@@ -6,6 +6,7 @@ add_library(
   codegen/cuda/gpu_stage.cpp
   codegen/cuda/row_flow.cpp
   ir/call_arguments.cpp
+  ir/convolution_layout.cpp
   ir/decompose.cpp
   ir/expr.cpp
   ir/graph_sizes.cpp

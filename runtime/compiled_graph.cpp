@@ -1,6 +1,7 @@
 #include "runtime/compiled_graph.h"
 
 #include "codegen/host_target.h"
+#include "ir/convolution_layout.h"
 #include "ir/graph_verifier.h"
 #include "runtime/cuda/simulation.h"
 #include "runtime/graph_variants.h"
@@ -13,7 +14,9 @@ std::unique_ptr<CompiledGraph> compile_graph(const ir::Graph& graph,
   ir::verify(graph);
   if (options.fuse && codegen::host_target().can_run_kernels) {
     const std::optional<ir::Graph> moved = cuda::moved_to_simulated_device(graph);
-    if (auto fused = make_graph_with_variants(moved ? *moved : graph, options)) return fused;
+    if (auto fused =
+            make_graph_with_variants(ir::lay_out_for_convolutions(moved ? *moved : graph), options))
+      return fused;
   }
   return make_replayed_graph(graph);
 }

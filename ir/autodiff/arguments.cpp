@@ -1,5 +1,7 @@
 #include "ir/autodiff/arguments.h"
 
+#include "ir/layout.h"
+
 namespace framejit::ir::autodiff {
 
 Actual Arguments::operator[](size_t position) const {
@@ -11,6 +13,11 @@ Actual Arguments::operator[](size_t position) const {
 Value Arguments::tensor(size_t position) const {
   require(is_tensor(position));
   return tensors(position).front();
+}
+
+Value Arguments::floating(size_t position) const {
+  require(is_floating(tensor(position).dtype()));
+  return tensor(position);
 }
 
 std::vector<Value> Arguments::tensors(size_t position) const {

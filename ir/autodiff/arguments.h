@@ -26,6 +26,8 @@ class Arguments : public CallArguments {
   Actual operator[](size_t position) const;
   [[nodiscard]] bool is_tensor(size_t position) const;
   [[nodiscard]] Value tensor(size_t position) const;
+  // For a tensor that a formula combines with a number, as `pointwise` promotes no integers.
+  [[nodiscard]] Value floating(size_t position) const;
   [[nodiscard]] std::vector<Value> tensors(size_t position) const;  // the list's, or the only one
 
  protected:

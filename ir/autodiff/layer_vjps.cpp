@@ -125,6 +125,15 @@ void layer_norm(Vjp& vjp) {
   vjp.give(3, gradients[2]);
 }
 
+// The sizes in which a value for each channel broadcasts against `x`.
+Shape channel_column(const Value& x) {
+  Shape column(x.rank() - 1, 1);
+  column[0] = x.size(1);
+  return column;
+}
+
+Value sum_per_channel(const Value& x) { return x.sum_to(channel_column(x)).reshape({x.size(1)}); }
+
 // Each group of each sample is a row of a layer norm, with the scale applied afterwards.
 void group_norm(Vjp& vjp) {
   const Value x = vjp.tensor(0);
@@ -134,10 +143,8 @@ void group_norm(Vjp& vjp) {
   const Value rows = x.reshape({groups[0], groups[1], row[0]});
   const Value centre = vjp.result(1).reshape(groups);
   const Value scale = vjp.result(2).reshape(groups);
-  Shape column(x.rank() - 1, 1);
-  column[0] = x.size(1);
 
-  const Value weighted = vjp.has(1) ? g * vjp.tensor(1).reshape(column) : g;
+  const Value weighted = vjp.has(1) ? g * vjp.tensor(1).reshape(channel_column(x)) : g;
   const Value ones = g.new_full(row, 1);
   const Result like_rows{x.contiguous_type(rows.sizes())};
   const Result like_row{ones.type()};
@@ -153,8 +160,8 @@ void group_norm(Vjp& vjp) {
                              ? call("native_layer_norm", {rows, row, kNone, kNone, vjp[7]},
                                     {like_rows, statistic, statistic})[0]
                              : (rows - centre) * scale;
-  vjp.give(1, (g * standard.reshape(x.sizes())).sum_to(column).reshape({x.size(1)}));
-  vjp.give(2, g.sum_to(column).reshape({x.size(1)}));
+  vjp.give(1, sum_per_channel(g * standard.reshape(x.sizes())));
+  vjp.give(2, sum_per_channel(g));
 }
 
 void batch_norm_in_training(Vjp& vjp) {
@@ -169,14 +176,13 @@ void batch_norm_in_training(Vjp& vjp) {
 void batch_norm_in_evaluation(Vjp& vjp) {
   const Value g = vjp.gradient();
   require(!vjp.flag(5) && !is_half(g.dtype()));
-  Shape column(g.rank() - 1, 1);
-  column[0] = g.size(1);
+  const Shape column = channel_column(g);
   const Value inverse_deviation = pointwise("rsqrt", {vjp.tensor(4) + vjp[7]});
   const Value scale = vjp.has(1) ? inverse_deviation * vjp[1] : inverse_deviation;
-  const auto per_channel = [&](const Value& x) { return x.sum_to(column).reshape({g.size(1)}); };
   vjp.give(0, g * scale.reshape(column));
-  vjp.give(1, per_channel(g * (vjp.tensor(0) - vjp.tensor(3).reshape(column))) * inverse_deviation);
-  vjp.give(2, per_channel(g));
+  vjp.give(
+      1, sum_per_channel(g * (vjp.tensor(0) - vjp.tensor(3).reshape(column))) * inverse_deviation);
+  vjp.give(2, sum_per_channel(g));
 }
 
 void max_pool(Vjp& vjp) {
@@ -216,9 +222,8 @@ void label_loss(Vjp& vjp) {
 }
 
 void squared_error(Vjp& vjp) {
-  const Value prediction = vjp.tensor(0);
-  require(prediction.sizes() == vjp.tensor(1).sizes() && is_floating(prediction.dtype()) &&
-          is_floating(vjp.tensor(1).dtype()) && !is_half(prediction.dtype()));
+  const Value prediction = vjp.floating(0);
+  require(prediction.sizes() == vjp.floating(1).sizes() && !is_half(prediction.dtype()));
   Value g = vjp.gradient() * 2;
   if (static_cast<LossReduction>(vjp.integer(2)) == LossReduction::kMean) {
     g = g.divided_by_count(element_count(prediction.sizes()));

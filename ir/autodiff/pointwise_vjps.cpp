@@ -128,16 +128,16 @@ VjpRule clamp(size_t least_at, size_t most_at) {
 void add_scaled_product(Vjp& vjp) {
   const Value g = vjp.gradient();
   vjp.give(0, g);
-  vjp.give(1, g * (vjp.tensor(2) * vjp[3]));
-  vjp.give(2, g * (vjp.tensor(1) * vjp[3]));
+  vjp.give(1, g * (vjp.floating(2) * vjp[3]));
+  vjp.give(2, g * (vjp.floating(1) * vjp[3]));
 }
 
 void add_scaled_quotient(Vjp& vjp) {
   const Value g = vjp.gradient();
-  const Value divisor = vjp.tensor(2);
+  const Value divisor = vjp.floating(2);
   vjp.give(0, g);
   vjp.give(1, g * (pointwise("reciprocal", {divisor}) * vjp[3]));
-  vjp.give(2, -g * (vjp.tensor(1) * vjp[3] / (divisor * divisor)));
+  vjp.give(2, -g * (vjp.floating(1) * vjp[3] / (divisor * divisor)));
 }
 
 void lerp(Vjp& vjp) {

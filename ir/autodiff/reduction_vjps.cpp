@@ -84,6 +84,8 @@ VjpRule spread(size_t dims_at, size_t correction_at, bool takes_root) {
     const int64_t correction = vjp.is_constant(correction_at, 0) ? 0 : 1;
     require(!vjp.has(correction_at) || vjp.is_constant(correction_at, correction));
     require(count != 1 && !is_half(x.dtype()));
+    // Given an empty list, eager reduces everything but differentiates as if it had not.
+    require(!vjp.is_list(dims_at) || !vjp.items(dims_at).empty());
     Value g = vjp.gradient() * 2;
     if (takes_root) g = zero_if(compare("eq", vjp.result(), 0), vjp.gradient() / vjp.result());
     const Value deviation = x - x.sum(dims).divided_by_count(count);

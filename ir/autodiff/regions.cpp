@@ -33,7 +33,8 @@ std::vector<Role> find_roles(const Graph& graph, const GraphValues& values) {
   std::vector<Role> roles;
   // By root. Tensors are saved when their part ends, so no write may come between.
   std::vector<bool> may_be_saved(values.size());
-  for (const Graph::Node& node : graph.nodes) {
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Graph::Node& node = graph.nodes[index];
     Role& role = roles.emplace_back(role_of(graph, values, node));
     for (const uint32_t position : node.call.writes) {
       const GraphValue root = values[node.operands[position]].root;
@@ -44,6 +45,7 @@ std::vector<Role> find_roles(const Graph& graph, const GraphValues& values) {
       if (std::ranges::count(node.call.writes, position) != 0) continue;
       may_be_saved[values[node.operands[position]].root] = true;
     }
+    std::fill_n(may_be_saved.begin() + values.first_result(index), node.call.results.size(), true);
   }
   return roles;
 }

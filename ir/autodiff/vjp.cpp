@@ -37,6 +37,13 @@ bool has_uniform_tensors(const VjpRow& row, const Call& call,
          std::ranges::all_of(operands, is_uniform_operand);
 }
 
+// Rules read the gradient of the first result only, but for those of views.
+bool has_one_gradient(const Call& call) {
+  return is_view_call(call) ||
+         std::none_of(call.results.begin() + 1, call.results.end(),
+                      [](const Result& result) { return result.type.value().requires_grad; });
+}
+
 bool gives_every_gradient(const Vjp& vjp) {
   for (size_t position = 0; position < vjp.recorded().arguments.size(); ++position) {
     if (vjp.wants(position) &&
@@ -73,7 +80,8 @@ std::vector<std::string> differentiable_operators() { return vjp_table().names()
 
 std::optional<Reads> probe_vjp(const Call& call, const std::vector<Graph::Input>& operands) {
   const VjpRow* row = find_vjp(call);
-  if (row == nullptr || !may_differentiate(call) || !has_uniform_tensors(*row, call, operands)) {
+  if (row == nullptr || !may_differentiate(call) || !has_uniform_tensors(*row, call, operands) ||
+      !has_one_gradient(call)) {
     return std::nullopt;
   }
   std::vector<Graph::Input> inputs = operands;

@@ -95,6 +95,13 @@ Normalized group_norm(RuleCall& op, size_t groups_at, size_t weight_at, size_t e
   return norm;
 }
 
+// It is told the numbers of samples and channels, which need not be the tensor's.
+RuleResults native_group_norm(RuleCall& op) {
+  const Shape sizes = floating_input(op).sizes();
+  require(sizes.size() >= 2 && sizes[0] == op.size(3) && sizes[1] == op.size(4));
+  return group_norm(op, 6, 1, 7).with_statistics();
+}
+
 Expr batch_norm(RuleCall& op) {
   require(!op.flag(5));  // training updates the statistics
   const Expr x = floating_input(op);
@@ -234,7 +241,7 @@ RuleRows layer_rules() {
       {"native_layer_norm", [](RuleCall& op) { return layer_norm(op).with_statistics(); }},
       {"rms_norm", rms_norm},
       {"group_norm", [](RuleCall& op) { return group_norm(op, 1, 2, 4).y; }},
-      {"native_group_norm", [](RuleCall& op) { return group_norm(op, 6, 1, 7).with_statistics(); }},
+      {"native_group_norm", native_group_norm},
       {"batch_norm", batch_norm},
       {"max_pool2d", max_pool},
       {"avg_pool2d", average_pool},

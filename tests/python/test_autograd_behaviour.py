@@ -196,6 +196,16 @@ def overwrites_a_saved_operand(x, w):
     return y.add_(1) * z
 
 
+def overwrites_saved_positions(x, w):
+    best, positions = (x * w).max(1)
+    return best * positions.add_(1).remainder_(4)
+
+
+def overwrites_a_saved_statistic(x, w):
+    y, _, scale = torch.native_layer_norm(x * w, (4,), None, None, 1e-5)
+    return y * scale.detach().mul_(2)
+
+
 def writes_through_a_view(x, w):
     y = x * w
     y[0].mul_(w[1])
@@ -251,6 +261,8 @@ def has_operators_without_rules(x, w):
     [
         overwrites_a_saved_result,
         overwrites_a_saved_operand,
+        overwrites_saved_positions,
+        overwrites_a_saved_statistic,
         writes_through_a_view,
         writes_under_a_view,
         accumulates_into_zeros,

@@ -308,6 +308,36 @@ def test_mixed_dtypes_follow_eager(combine, sizes):
     assert ran_fused_backward(fast)
 
 
+def weighted_by_statistics(x):
+    y, centre, scale = torch.native_group_norm(x, None, None, 6, 4, 1, 2, 1e-5)
+    return y * (centre * scale).sum()
+
+
+UNUSUAL_CALLS = {
+    "integer_factor": lambda x: x.addcmul(x, INDEX, value=0.3),
+    "bool_factor": lambda x: x.addcmul(INDEX > 0, x, value=0.3),
+    "integer_dividend": lambda x: x.addcdiv(INDEX, positive(x), value=0.3),
+    "variance_over_no_dims": lambda x: x.var((), correction=0) * x.std([], False),
+    "used_statistics": weighted_by_statistics,
+    "other_channels": lambda x: torch.native_group_norm(x, None, None, 2, 3, 4, 3, 1e-5)[0],
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL_CALLS)
+def test_calls_that_a_rule_does_not_cover_follow_eager(name):
+    def fn(x):
+        return UNUSUAL_CALLS[name](x * 2).sin()
+
+    torch.manual_seed(0)
+    inputs = make_inputs([ROWS], 6)
+    fast = framejit.compile(fn)
+    for _ in range(2):
+        torch.testing.assert_close(*(result_and_gradients(f, inputs) for f in (fast, fn)))
+        with torch.no_grad():
+            torch.testing.assert_close(fast(*inputs), fn(*inputs))
+    assert ran_fused_backward(fast)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("name", ["mul", "gates", "mean", "softmax", "linear", "attention"])
 def test_narrower_dtypes_follow_eager(name, dtype):

@@ -56,12 +56,25 @@ std::string signature_of(const Arguments& a) {
   return signature;
 }
 
+// Only the operator on one tensor can take such a number.
+bool passes_varying_number(Tracer& t, const Arguments& a) {
+  const auto varies = [&](Value value) {
+    return is_number(value) && t.values.keep_varying(value) && !t.values.withdraw_guess(value);
+  };
+  return std::ranges::any_of(a.values, [&](Value argument) {
+    return is_list_or_tuple(argument) ? std::ranges::any_of(t.heap.items(argument), varies)
+                                      : varies(argument);
+  });
+}
+
 Outcome model_foreach(Tracer& t, Value callee, const Arguments& a) {
   t.values.guard_thread_state();
   PyObject* forms = PyDict_GetItem(known_object("FOREACH_FORMS"), callee.object);
   PyObject* form = PyDict_GetItemString(forms, signature_of(a).c_str());
-  if (form == nullptr || !t.values.options().fuse || !guards::operators_are_plain() ||
-      guards::is_autocasting() || !is_plain_call(t, a)) {
+  const bool has_backend = t.values.options().backend != nullptr;
+  if (form == nullptr || !(t.values.options().fuse || has_backend) ||
+      !guards::operators_are_plain() || guards::is_autocasting() || !is_plain_call(t, a) ||
+      (has_backend && !passes_varying_number(t, a))) {
     return call_torch(t, Kind::kTensorOperation, callee, a);
   }
   const Value known = t.values.constant(form);

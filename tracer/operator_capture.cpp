@@ -252,7 +252,7 @@ void OperatorCapture::emit(ObservedCall& observed, PyObject* call_result) {
   operations.push_back(std::move(operation));
   const Value made{t_.values.emit(Op::kOperator, std::ssize(operations) - 1, operands)};
   if (is_for_backend_)
-    note_operator(t_, made.id, operands, has_untyped_result(observed) ? call_result : nullptr);
+    note_operator(t_, made.id, operands, &observed == &calls_.back() ? call_result : nullptr);
 
   for (size_t index = 0; index < observed.results.size(); ++index) {
     const ir::Result& result = observed.call.results[index];

@@ -77,7 +77,9 @@ bool leave_to_dispatcher(ObservedCall& observed) {
     return result.alias && result.alias->is_same_tensor;
   };
   const bool gives_one_per_dim = call.name == "aten::nonzero_numpy" || call.name == "aten::where";
-  if (!call.writes.empty() || std::ranges::any_of(call.results, is_operand) ||
+  // After a custom operator the trace takes nothing for granted, so that one may resize.
+  const bool may_resize_unnoticed = !call.writes.empty() && !observed.is_custom;
+  if (may_resize_unnoticed || std::ranges::any_of(call.results, is_operand) ||
       (observed.returns_list && !gives_one_per_dim)) {
     return false;
   }

@@ -252,9 +252,8 @@ Outcome model_conversion(Tracer& t, Value callee, const Arguments& a) {
       {t.values.known(is_int ? "int" : "float"), t.values.known("torch._C.TensorBase.item"), a[0]});
 }
 
-// A backend has to see a custom operator, which torch may otherwise call without the dispatcher.
-Outcome model_call_overload(Tracer& t, Value callee, const Arguments& a) {
-  if (t.values.options().backend == nullptr) return inline_call(t, callee, a);
+// Torch may otherwise call a custom operator without the dispatcher, where it would not be seen.
+Outcome model_call_overload(Tracer& t, Value /*callee*/, const Arguments& a) {
   return stand_in(t, "standins.call_through_dispatcher", a);
 }
 

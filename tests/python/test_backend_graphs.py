@@ -4,6 +4,7 @@ import contextlib
 import copy
 import gc
 import pickle
+import re
 import subprocess
 import sys
 import weakref
@@ -41,6 +42,8 @@ library.impl("positives", lambda x: x[x > 0], "CPU")
 library.define("triple(Tensor x) -> Tensor")
 library.impl("triple", lambda x: x * 3, "CompositeExplicitAutograd")
 torch.library.register_fake("backend_test::triple", torch.empty_like, lib=library)
+library.define("lists(Tensor x) -> (Tensor[], Tensor, Tensor[])")
+library.impl("lists", lambda x: ([x * 2], x + 1, [x.sin(), x.sum(0)]), "CompositeExplicitAutograd")
 
 
 class Traced(Recorder):
@@ -110,6 +113,20 @@ def test_parameters_are_the_example_inputs():
     assert not [*backend.graphs[0].parameters()]
 
 
+def test_placeholders_have_types():
+    backend = Recorder()
+    check(nn.Linear(4, 2), backend, rows(3, 5), dynamic=True)
+    nodes = backend.graphs[0].graph.find_nodes(op="placeholder")
+    assert [node.type for node in nodes] == [*map(type, backend.inputs[0])]
+
+
+def test_backend_may_export_the_graph():
+    def backend(gm, inputs):
+        return torch.export.export(gm, tuple(inputs)).module()
+
+    check(nn.Linear(4, 2), backend, rows(3, 3))
+
+
 def test_dynamic_sizes_need_one_graph(recorder):
     def fn(x):
         return torch.cat([x, x[1:]]).reshape(-1) + torch.arange(8 * x.shape[0] - 4)
@@ -164,8 +181,35 @@ def test_numbers_that_vary(recorder):
 
 def test_float_that_has_to_be_a_constant(recorder):
     calls = [(torch.randn(3), alpha) for alpha in (0.5, 1.0, 2.5, 0.5)]
-    check(lambda x, alpha: x.add(x.sin(), alpha=alpha), recorder, calls, dynamic=True)
+    check(lambda x, alpha: x.add(2, alpha=alpha), recorder, calls, dynamic=True)
     assert recorder.runs == 3
+
+
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_factors_that_vary_need_no_further_compilation(recorder, shape):
+    def fn(x, y, f):
+        return x.sub(y, alpha=f), x.lerp(y, f), x.addcmul(x, y, value=f)
+
+    calls = [(torch.randn(shape, requires_grad=True), torch.randn(shape), n / 7) for n in range(12)]
+    check(fn, recorder, calls)
+    assert len(recorder.graphs) <= 3 and recorder.runs == 10
+
+
+@pytest.mark.parametrize("kind", [{"foreach": False}, {"foreach": True}, {"fused": True}], ids=str)
+def test_adam_with_a_schedule(recorder, kind):
+    ours, theirs = (nn.Parameter(torch.ones(3)) for _ in range(2))
+    optimizers = [torch.optim.Adam([each], **kind) for each in (ours, theirs)]
+    fast = framejit.compile(optimizers[0].step, backend=recorder)
+    for step in range(12):
+        ours.grad = theirs.grad = torch.randn(3)
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = 0.9**step
+        fast()
+        optimizers[1].step()
+    assert_same(ours, theirs)
+    assert recorder.runs > 0
+    if "foreach" in kind:
+        assert not re.search("number that varies|once if|without the", framejit.explain(fast))
 
 
 def test_training_with_batch_norm_and_dropout_is_one_graph(recorder):
@@ -267,6 +311,19 @@ def test_foreach_calls_stay_whole():
     assert len(backend.graphs) == 1
 
 
+def test_operators_that_return_several_lists(recorder):
+    def fn(x):
+        settings = {"weight_decay": 0.0, "momentum": 0.0, "lr": 0.1, "dampening": 0.0}
+        flags = dict.fromkeys(["nesterov", "maximize", "is_first_step"], False)
+        (first,), second, (third, _) = torch.ops.backend_test.lists(x)
+        return torch.ops.aten._fused_sgd([first, second], [third, x], [], **settings, **flags)
+
+    check(fn, recorder, rows(3, 3, 3))
+    assert len(recorder.graphs) == 1 and recorder.runs == 2
+    examples = [recorder.node(name).meta["example_value"] for name in ("lists", "_fused_sgd")]
+    assert [[*map(len, example)] for example in examples] == [[1, 3, 2], [2, 2, 0]]
+
+
 @torch.no_grad()
 def layers(x):
     for _ in range(2):
@@ -336,6 +393,17 @@ def test_splitting_ops_give_the_backend_each_piece(recorder):
     check(layers, recorder, rows(6, 9, 8), dynamic=True, options=options)
     assert len(recorder.graphs) == 3 and recorder.runs == 6
     assert not any("attend" in str(node.target) for node in recorder.calls())
+
+
+def test_piece_that_writes_one_of_two_views_is_left_to_torch(recorder):
+    def fn(x):
+        whole = x * 2
+        rest = whole[1:]
+        rest.add_(x.sigmoid()[1:])
+        return whole * 3
+
+    check(fn, recorder, rows(3, 3, 3), options={"splitting_ops": ["aten::sigmoid"]})
+    assert len(recorder.graphs) == 1 and recorder.runs == 2
 
 
 def test_forward_of_an_autograd_function_reaches_the_backend():

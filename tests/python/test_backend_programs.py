@@ -42,6 +42,16 @@ def test_program(name, jit):
     assert_captured()
 
 
+@pytest.mark.parametrize("name", AOT_DIFFERENCES)
+def test_torch_compile_differs_from_eager_there_too(name):
+    jit = functools.partial(torch.compile, backend="aot_eager")
+    with pytest.raises((AssertionError, RuntimeError), match=r"not close|bounds|donated|double"):
+        if name in CASES:
+            assert_case_matches_eager(CASES[name], jit)
+        else:
+            Twins(SCENARIOS[name], jit).step_through_all_turns()
+
+
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example_values_are_those_of_a_run(name):
     class Checker(torch.fx.Interpreter):

@@ -250,8 +250,7 @@ def test_fusion_goes_on_after_a_size_from_data(name):
     for _ in range(40):
         check(fast, SIZES_FROM_DATA[name], torch.randn(64))
     assert framejit.stats()["recordings"] <= (2 if name == "custom" else 1)
-    # Some versions of torch call an operator that is written in Python without the dispatcher.
-    assert framejit.stats()["residual_calls"] == 0 or name == "custom"
+    assert framejit.stats()["residual_calls"] == 0
     last_graph = _C.describe(fast)["traces"][0]["graphs"][-1]
     assert any("mul" in line and "add" in line for line in last_graph.splitlines())
 

@@ -69,6 +69,15 @@ def test_pieces_are_numbered_as_vllms():
     assert [(p.submod_name, p.graph_id) for p in pieces] == [(f"submod_{i}", i) for i in (1, 2, 3)]
 
 
+def test_a_backend_takes_a_piece_as_it_is():
+    x = torch.rand(2)
+    whole, pieces = split_graph(make_fx(lambda x: x.sin().neg().cos())(x), ["aten::neg"])
+    assert [type(piece.graph(x)) for piece in pieces] == [tuple] * 3
+    del whole.submod_0
+    whole.submod_0 = torch._dynamo.lookup_backend("aot_eager")(pieces[0].graph, [x])
+    assert_close(whole(x), x.sin().neg().cos())
+
+
 def test_the_original_is_left_as_it_was():
     x = torch.rand(4, 3)
     torch._dynamo.mark_dynamic(x, 0)

@@ -116,18 +116,40 @@ def attend(q: torch.Tensor, out: torch.Tensor) -> None:
     out.copy_(q.flip(0))
 
 
-def test_a_custom_operator():
+@pytest.mark.parametrize("lengths", [(5, 5, 5), (5, 7, 9)], ids=["static", "dynamic"])
+def test_a_custom_operator(lengths):
     def fn(x):
         q = x.sin() * 2
         out = torch.empty_like(q)
         torch.ops.splitting.attend(q, out)
         return out.cos() + q
 
-    fast = split_at("splitting::attend")(fn)
-    for _ in range(3):
-        x = torch.randn(5, 16)
+    fast = split_at("splitting::attend", dynamic=len({*lengths}) > 1)(fn)
+    for length in lengths:
+        x = torch.randn(length, 16)
         assert_close(fast(x), fn(x))
     assert re.search(r"\(splitting\):\s+call splitting::attend", framejit.explain(fast))
+    assert_only_replayed(2)
+
+
+@torch.library.custom_op("splitting::flipped", mutates_args=[])
+def flipped(q: torch.Tensor) -> torch.Tensor:
+    return q.flip(0)
+
+
+flipped.register_autograd(lambda _, grad: grad * 7)
+
+
+def test_a_custom_operator_that_is_called_as_a_function():
+    def fn(x):
+        return flipped(x.sin() * 2).cos() + x
+
+    fast = split_at(flipped)(fn)
+    for _ in range(3):
+        x = torch.randn(5, 16, requires_grad=True)
+        assert_close(*((y := each(x), torch.autograd.grad(y.sum(), x)) for each in (fast, fn)))
+    assert re.search(r"\(splitting\):\s+call splitting::flipped", framejit.explain(fast))
+    assert framejit.stats()["residual_calls"] == 0
     assert_only_replayed(2)
 
 

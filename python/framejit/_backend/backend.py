@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,11 +13,14 @@ from torch import fx
 from torch._dynamo.exc import BackendCompilerFailed, InvalidBackend, RestartAnalysis
 from torch._guards import TracingContext, tracing
 from torch._ops import OpOverload
+from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
+from torch.utils._pytree import tree_map_only
 
 from framejit._backend.examples import make_tensor, type_of
 from framejit._backend.fakes import Fakes
 from framejit._backend.outputs import Outputs
 from framejit.partition import split_graph
+from framejit.partition._effects import effects_of
 
 type Compiled = Callable[..., tuple[Any, ...]]
 
@@ -62,10 +66,10 @@ class Backend:
         whole, pieces = split_graph(gm, names)
         for piece in pieces:
             compiled = piece.graph.forward
-            if not piece.is_splitting_graph:
-                is_single = _return_tuple(piece.graph)
+            if not piece.is_splitting_graph and not _writes_shared_input(piece.graph):
+                _annotate_output(piece.graph)
                 shown = [_example(node, known) for node in _placeholders(piece.graph)]
-                compiled = _Piece(self._call(piece.graph, shown, fakes), is_single=is_single)
+                compiled = _in_this_grad_mode(self._call(piece.graph, shown, fakes))
             delattr(whole, piece.submod_name)  # which makes room for what is no module
             setattr(whole, piece.submod_name, compiled)
         return _without_global_hooks(whole)
@@ -120,34 +124,38 @@ def _without_global_hooks(compiled: Compiled) -> Compiled:
     return compiled if has_own_hooks else compiled.forward
 
 
-class _Piece:
-    def __init__(self, compiled: Compiled, *, is_single: bool) -> None:
-        self._compiled = compiled
-        self._is_single = is_single
-        self._grad_enabled = torch.is_grad_enabled()
+def _in_this_grad_mode(piece: Compiled) -> Compiled:
+    """A piece is compiled for this mode, and repeats the switches of the pieces before it."""
+    grad_enabled = torch.is_grad_enabled()
 
-    def __call__(self, *args: Any) -> Any:
-        # It was compiled for this mode, and repeats the switches of the pieces before it.
-        torch._C._set_grad_enabled(self._grad_enabled)
-        outputs = self._compiled(*args)
-        return outputs[0] if self._is_single else outputs
+    def run(*args: Any) -> tuple[Any, ...]:
+        torch._C._set_grad_enabled(grad_enabled)
+        return piece(*args)
+
+    return run
 
 
 def _placeholders(gm: fx.GraphModule) -> list[fx.Node]:
-    return [node for node in gm.graph.nodes if node.op == "placeholder"]
+    return [*gm.graph.find_nodes(op="placeholder")]
 
 
-def _return_tuple(gm: fx.GraphModule) -> bool:
-    """Gives whether it returned one bare value."""
+def _writes_shared_input(gm: fx.GraphModule) -> bool:
+    """A backend takes its inputs to lie apart, but an earlier piece may have made views."""
+
+    def storages(nodes: Iterable[fx.Node]) -> list[torch.UntypedStorage]:
+        fakes = [node.meta["example_value"] for node in nodes]
+        return [fake.untyped_storage() for fake in fakes if isinstance(fake, torch.Tensor)]
+
+    owners = Counter(storages(_placeholders(gm)))
+    calls = [node for node in gm.graph.nodes if isinstance(node.target, OpOverload)]
+    written = storages(each for node in calls for each in effects_of(node, gm).writes)
+    return any(owners[storage] > 1 for storage in written)
+
+
+def _annotate_output(gm: fx.GraphModule) -> None:
     output = gm.graph.output_node()
-    is_single = isinstance(output.args[0], fx.Node)
-    if is_single:
-        output.args = (output.args,)
-        gm.recompile()
-    results: Any = output.args[0]
-    output.meta["example_value"] = tuple(n.meta["example_value"] for n in results)
+    output.meta["example_value"] = tuple(n.meta["example_value"] for n in output.all_input_nodes)
     output.stack_trace = output.prev.stack_trace
-    return is_single
 
 
 def _example(node: fx.Node, known: Mapping[int, Any]) -> Any:
@@ -158,7 +166,7 @@ def _example(node: fx.Node, known: Mapping[int, Any]) -> Any:
 
 
 def find_untraceable(gm: fx.GraphModule, fakes: Fakes, error: BaseException) -> set[str]:
-    """The operators that fake tensors cannot run, if `error` is what one of them raises."""
+    """The operators that AOTAutograd's tensors cannot run, if `error` is what one raises."""
     messages = {}
     for node in gm.graph.nodes:
         if isinstance(node.target, OpOverload):
@@ -166,6 +174,11 @@ def find_untraceable(gm: fx.GraphModule, fakes: Fakes, error: BaseException) -> 
             try:
                 with fakes.mode, torch.no_grad():
                     node.target(*args, **kwargs)
+                    with FunctionalTensorMode():
+                        args, kwargs = tree_map_only(
+                            torch.Tensor, FunctionalTensor.to_functional, (args, kwargs)
+                        )
+                        node.target(*args, **kwargs)
             except Exception as refusal:  # Torch has several ways to say so.
                 messages[node.target.name()] = (type(refusal), str(refusal).partition("\n")[0])
     is_cause = any(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import device
 from torch._dynamo.exc import BackendCompilerFailed
+from torch.utils._pytree import tree_leaves
 
 from framejit._backend import forms
 from framejit._backend.backend import Backend
@@ -37,7 +38,8 @@ class Note(NamedTuple):
     stack_trace: str
     settings: Settings
     inputs: list[tuple[int, Any]]  # the operands from before its graph, with the trace's numbers
-    result_types: list[forms.TensorType]  # if the call has none
+    result_types: list[forms.TensorType | None]
+    list_lengths: list[int]
 
 
 def TensorType(dtype: int, *rest: Any) -> forms.TensorType:
@@ -51,9 +53,10 @@ def note_operator(
     stack_trace = "".join(
         _frame_text(code.co_filename, code.co_name, line) for code, line in shown or frames
     )
-    results = returned if isinstance(returned, (tuple, list)) else [returned]
-    types = [type_of(each) for each in results if isinstance(each, torch.Tensor)]
-    return Note(stack_trace, Settings.current(), inputs, types)
+    types = [type_of(x) if isinstance(x, torch.Tensor) else None for x in tree_leaves(returned)]
+    results = returned if isinstance(returned, tuple) else ()
+    lengths = [len(each) for each in results if isinstance(each, (tuple, list))]
+    return Note(stack_trace, Settings.current(), inputs, types, lengths)
 
 
 def _frame_text(file: str, function: str, line: int) -> str:
@@ -84,9 +87,9 @@ def compile_graph(
 
 
 def _with_seen_results(call: Call, note: Note) -> Call:
-    """Nothing in the graph uses such results, so their types may be those of one run."""
-    if not note.result_types:
-        return call
+    if all(result.type for result in call.results):
+        return call._replace(list_lengths=note.list_lengths)
+    # Nothing in the graph uses such results, so their types may be those of one run.
     return call._replace(results=[Result(type_, None) for type_ in note.result_types])
 
 

@@ -18,7 +18,7 @@ class Fakes:
     """A fake mode whose ShapeEnv knows what the graph does about its symbols."""
 
     def __init__(self, graph: Graph, hints: Sequence[int]) -> None:
-        self.env = ShapeEnv(duck_shape=False)
+        self.env = ShapeEnv(duck_shape=False, tracked_fakes=[])  # which torch.export needs
         self.mode = FakeTensorMode(shape_env=self.env)
         self.numbers: dict[str, Any] = {}  # a SymInt or a SymFloat for each name
         self.symbols: dict[Any, str] = {}  # sympy's, which stay when the numbers are simplified
@@ -75,7 +75,7 @@ class Fakes:
         with self._making():
             offset = base.storage_offset() + self.evaluate(alias.offset)
             if base.dtype == type_.dtype and base.requires_grad >= type_.requires_grad:
-                base = base if type_.requires_grad else base.detach()
+                base = base if base.requires_grad == type_.requires_grad else base.detach()
                 return base.as_strided(*self._geometry(type_), offset)
             view = base.new_empty(0, dtype=type_.dtype)
             view.set_(base.untyped_storage(), offset, *self._geometry(type_))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -75,6 +75,7 @@ class Call(NamedTuple):
     writes: list[int]
     grad_enabled: bool
     is_random: bool
+    list_lengths: Sequence[int] = ()  # of the lists among several results
 
     @property
     def operator(self) -> OpOverload:

@@ -147,7 +147,8 @@ class _Writer:
         return self._sizes[text]
 
     def _placeholder(self, name: str, example: Any) -> fx.Node:
-        node = self._graph.placeholder(name)
+        kinds = (nn.Parameter, torch.Tensor, torch.SymInt)
+        node = self._graph.placeholder(name, next(k for k in kinds if isinstance(example, k)))
         node.target = node.name  # which is unique
         return self._annotated(node, example)
 
@@ -169,13 +170,11 @@ def _example(node: fx.Node) -> Any:
 def _arranged(call: Call, results: list[Any]) -> tuple[Any, list[tuple[int, ...]]]:
     """The results as the operator returns them, and the indices that lead to each."""
     are_lists = [isinstance(each.type, torch.ListType) for each in call.operator._schema.returns]
-    if sum(are_lists) > 1:
-        raise NotImplementedError(f"{call.name} returns several lists")
-    length = len(results) - len(are_lists) + 1
+    lengths = iter(call.list_lengths or [len(results) - len(are_lists) + 1])
     items: list[Any] = []
     paths: list[tuple[int, ...]] = []
     for index, is_list in enumerate(are_lists):
-        first = len(paths)
+        first, length = len(paths), next(lengths) if is_list else 1
         items.append(results[first : first + length] if is_list else results[first])
         paths += [(index, each) for each in range(length)] if is_list else [(index,)]
     if len(items) == 1:

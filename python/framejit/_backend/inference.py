@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import sympy
 import torch
+from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.functions import FloorDiv, Mod, PythonMod
 
 from framejit._backend.backend import Backend
@@ -22,7 +23,7 @@ class Inferred(NamedTuple):
 def infer_results(backend: Backend, graph: Graph, returned: object) -> Inferred | None:
     """`graph` has one call, which gave `returned`. None if nothing can be said."""
     (call,) = graph.calls
-    reals = _listed(returned)
+    reals = tree_leaves(returned)
     if len(reals) != len(call.results) or not all(map(_is_strided, reals)):
         return None
     fakes = Fakes(graph, [symbol.hint for symbol in graph.symbols])
@@ -37,10 +38,8 @@ def infer_results(backend: Backend, graph: Graph, returned: object) -> Inferred 
     args, kwargs = call.bind(convert)
     try:
         with fakes.mode:
-            results = _listed(call.operator(*args, **kwargs))
-    except (
-        Exception
-    ):  # Torch has several ways to say that there is no kernel, or that it needs data.
+            results = tree_leaves(call.operator(*args, **kwargs))
+    except Exception:  # Torch has several ways to say that there is no kernel, or it needs data.
         return _presume(backend, graph, reals)
     if len(results) != len(reals) or not all(map(_agrees, results, reals)):
         return None
@@ -70,10 +69,6 @@ def _presume(backend: Backend, graph: Graph, reals: list[torch.Tensor]) -> Infer
         return None
     results = [(real, [*map(str, real.shape)], [*map(str, real.stride())]) for real in reals]
     return Inferred(results, [], backend.refuted)
-
-
-def _listed(returned: Any) -> list[Any]:
-    return [*returned] if isinstance(returned, (list, tuple)) else [returned]
 
 
 def _is_strided(value: object) -> bool:

@@ -12,6 +12,7 @@ from torch._dynamo.symbolic_convert import TensorifyState
 
 from framejit._backend.backend import Backend, Compiled, find_untraceable
 from framejit._backend.examples import private_copy
+from framejit._backend.factors import separate_factors
 from framejit._backend.fakes import Fakes
 from framejit._backend.forms import Graph
 from framejit._backend.fx_graph import Labels, number_name, write_module
@@ -54,8 +55,11 @@ def compile_variant(backend: Backend, graph: Graph, labels: Labels, args: Argume
     positions |= {number_name(index): first + index for index in range(len(graph.inputs))}
     fixed = {position for position in _float_positions(graph) if not math.isfinite(args[position])}
     skipped: set[str] = set()
+    has_asked_for_constants = False
     while True:
         gm, fakes = _write(graph, labels, args, fixed)
+        if has_asked_for_constants:
+            separate_factors(gm)
         floats = [position for position in _float_positions(graph) if position not in fixed]
         constants = {position: args[position].hex() for position in fixed}
         guards = ShapeGuards(fakes, positions) if fakes.symbols else None
@@ -74,7 +78,9 @@ def compile_variant(backend: Backend, graph: Graph, labels: Labels, args: Argume
             names = [
                 n for s, n in fakes.symbols.items() if TensorifyState.should_specialize(str(s))
             ]
-            fixed |= {positions[name] for name in names} or {*floats}
+            if has_asked_for_constants:
+                fixed |= {positions[name] for name in names} or {*floats}
+            has_asked_for_constants = True
         except BackendCompilerFailed as failure:
             found = find_untraceable(*_write(graph, labels, args, fixed), failure.inner_exception)
             if found <= skipped:

@@ -50,7 +50,7 @@ def split_graph(
     graph.read_shapes_early(splitting)
     piece_of = graph.assign_pieces(splitting, "marks")
     labels = {piece: f"submod_{piece}" for piece in sorted(set(piece_of.values()))}
-    whole = PieceBuilder(graph, holds_weights=False).build(piece_of, labels)
+    whole = PieceBuilder(graph, holds_weights=False, returns_tuples=True).build(piece_of, labels)
     return whole, [
         SplitPiece(name, piece, piece % 2 == 1, getattr(whole, name))
         for piece, name in labels.items()
@@ -91,7 +91,8 @@ def split_by_support(
         min_block_size = 1
     piece_of = graph.assign_pieces(supported, strategy, min_block_size)
     labels = {piece: f"submod_{i}" for i, piece in enumerate(sorted(set(piece_of.values())))}
-    whole = PieceBuilder(graph, holds_weights=True, refused=refused).build(piece_of, labels)
+    builder = PieceBuilder(graph, holds_weights=True, returns_tuples=False, refused=refused)
+    whole = builder.build(piece_of, labels)
     return whole, [
         SupportPiece(name, index, piece % 2 == 1, getattr(whole, name))
         for index, (piece, name) in enumerate(labels.items())

@@ -40,14 +40,21 @@ class PieceBuilder:
     """Copies each node once, and leaves the original graph as it is.
 
     `holds_weights` makes pieces read attributes themselves, rather than take them as inputs.
+    `returns_tuples` makes a piece with one result return it in a tuple too.
     A piece repeats the mode switches and shape queries of earlier ones, unless one is `refused`.
     """
 
     def __init__(
-        self, graph: Dependencies, *, holds_weights: bool, refused: Sequence[Node] = ()
+        self,
+        graph: Dependencies,
+        *,
+        holds_weights: bool,
+        returns_tuples: bool,
+        refused: Sequence[Node] = (),
     ) -> None:
         self._gm = graph.gm
         self._holds_weights = holds_weights
+        self._returns_tuples = returns_tuples
         self._repeats_modes = not any(map(switches_mode, refused))
         self._repeats_shapes = graph.keeps_geometry and not any(map(is_shape, refused))
         self._whole = Graph()
@@ -203,11 +210,12 @@ class PieceBuilder:
 
     def _call_piece(self, name: str, piece: _Piece, seen: dict[Node, Node]) -> GraphModule:
         outputs = tuple(piece.outputs)
-        piece.graph.output(outputs[0] if len(outputs) == 1 else outputs)
+        is_bare = len(outputs) == 1 and not self._returns_tuples
+        piece.graph.output(outputs[0] if is_bare else outputs)
         call = self._whole.call_module(name, tuple(seen.get(node, node) for node in piece.inputs))
         for index, output in enumerate(outputs):
             result = call
-            if len(outputs) > 1:
+            if not is_bare:
                 result = self._whole.call_function(operator.getitem, (call, index))
             result.meta = dict(output.meta)
             seen[output] = result

@@ -70,32 +70,27 @@ PLAIN_PYTHON: list[Callable[[], object]] = [
 ]
 
 
-def alone(work: Callable[[], object]) -> None:
-    for _ in range(10):
-        work()
+# These are generators because the hook must not compile them, as it does not a program's main loop.
+def alone(work: Callable[[], object]) -> Iterator[object]:
+    yield [work() for _ in range(10)]
 
 
-def between_tensors(work: Callable[[], object]) -> None:
-    for _ in range(10):
-        torch.empty(1)
-        work()
+def between_tensors(work: Callable[[], object]) -> Iterator[object]:
+    yield [(torch.empty(1), work()) for _ in range(10)]
 
 
-def short_calls() -> None:
-    """The worst case: short calls, from a loop that also makes tensors."""
+def short_calls() -> Iterator[object]:
+    """The worst case: the loop that makes tensors also makes each of the calls."""
     point = Point(1)
-    for _ in range(10):
-        torch.empty(1)
-        for number in range(5_000):
-            point.plus(number)
+    yield [(torch.empty(1), [point.plus(n) for n in range(5_000)]) for _ in range(10)]
 
 
-def slowdown(run: Callable[[], None], rounds: int) -> float:
+def slowdown(loop: Callable[[], Iterator[object]], rounds: int) -> float:
     def lap(prepare: Callable[[], None]) -> float:
         prepare()
-        run()  # CPython specialises its bytecode anew
+        list(loop())  # CPython specialises its bytecode anew
         start = time.thread_time()
-        run()
+        list(loop())
         return time.thread_time() - start
 
     try:
@@ -111,6 +106,7 @@ def report_plain_python(rounds: int) -> None:
         ratios = (slowdown(partial(loop, work), rounds) for loop in (alone, between_tensors))
         print(f"| `{work.__name__}` | {' | '.join(f'{ratio:.2f}' for ratio in ratios)} |")
     print(f"| `short_calls` | | {slowdown(short_calls, rounds):.2f} |")
+    assert framejit.stats()["calls"] == 0, "the hook compiled what should have stayed plain Python"
 
 
 def train(*launcher: str, epochs: int) -> tuple[float, float, list[float]]:

@@ -39,6 +39,7 @@ _ROLES = {
     "torch._inductor": Role.LEFT_ALONE,
     "torch.export": Role.LEFT_ALONE,
     "torch._dynamo.eval_frame._TorchDynamoContext": Role.FENCED,
+    "torch._dynamo.eval_frame.OptimizedModule.__call__": Role.FENCED,
     # Loading is mostly plain Python, and its workers start afresh in each epoch.
     "torch.utils.data.dataloader": Role.FENCED,
     "torch.utils.data._utils": Role.LEFT_ALONE,

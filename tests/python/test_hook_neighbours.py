@@ -110,6 +110,26 @@ def test_dynamo_keeps_its_functions_and_we_get_the_others(backend, is_dynamo_fir
     assert evaluator() == default
 
 
+def test_the_callers_of_dynamos_modules_are_not_compiled(backend):
+    x, fast = torch.randn(4), torch.compile(torch.nn.Linear(4, 4), backend=backend)
+    with hooked():
+        repeat(lambda: fast(x) + 1)
+    assert (backend.graphs, backend.runs, framejit.stats()["calls"]) == (1, CALLS, 0)
+
+
+def test_a_root_that_comes_to_call_dynamo_leaves_it_its_function(backend):
+    x, fast = torch.randn(4), torch.compile(activate, backend=backend)
+
+    def either(x, wants_dynamo):
+        return (fast(x) if wants_dynamo else x) + 1
+
+    with hooked():
+        repeat(either, x, False)
+        assert_same(repeat(either, x, True), activate(x) + 1)
+    assert compiled_names() == [either.__qualname__]
+    assert backend.runs == CALLS
+
+
 @pytest.mark.filterwarnings("ignore:Dynamo does not know")
 def test_the_hook_can_come_and_go_under_dynamo(backend):
     def switching(x, switch):

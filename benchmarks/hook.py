@@ -3,11 +3,13 @@
 import argparse
 import json
 import logging
+import os
 import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -109,27 +111,41 @@ def report_plain_python(rounds: int) -> None:
     assert framejit.stats()["calls"] == 0, "the hook compiled what should have stayed plain Python"
 
 
-def train(*launcher: str, epochs: int) -> tuple[float, float, list[float]]:
-    """The process's time, its last epoch's, and each epoch's loss."""
-    start = time.perf_counter()
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    cpu_seconds: float
+    last_epoch_seconds: float
+    losses: list[float]
+
+
+def train(*launcher: str, epochs: int) -> Run:
+    before, start = os.times(), time.perf_counter()
     command = [sys.executable, *launcher, str(TRAIN), "--epochs", str(epochs)]
     output = subprocess.check_output(command, text=True)
-    seconds = time.perf_counter() - start
+    after, seconds = os.times(), time.perf_counter() - start
+    cpu = (
+        after.children_user + after.children_system - before.children_user - before.children_system
+    )
     rows = re.findall(r"loss ([\d.]+),.* ([\d.]+) s", output)
-    return seconds, float(rows[-1][1]), [float(loss) for loss, _ in rows]
+    return Run(seconds, cpu, float(rows[-1][1]), [float(loss) for loss, _ in rows])
 
 
 def report_training(runs: int, epochs: int) -> None:
-    whole, steady, difference = [], [], 0.0
-    for _ in range(runs):
-        plain, hooked = train(epochs=epochs), train("-m", "framejit", epochs=epochs)
-        whole.append(plain[0] / hooked[0])
-        steady.append(plain[1] / hooked[1])
-        pairs = zip(hooked[2], plain[2], strict=True)
-        difference = max(difference, *(abs(got - want) / want for got, want in pairs))
+    pairs = [(train(epochs=epochs), train("-m", "framejit", epochs=epochs)) for _ in range(runs)]
     print(f"\n| `{TRAIN.name}` under `python -m framejit` | |\n|---|---|")
-    print(f"| Speed-up of the whole process | {median(whole):.2f} |")
-    print(f"| Speed-up of the last epoch | {median(steady):.2f} |")
+    for label, field in (
+        ("the whole process", "seconds"),
+        ("the whole process, in CPU time", "cpu_seconds"),
+        ("the last epoch", "last_epoch_seconds"),
+    ):
+        ratio = median(getattr(plain, field) / getattr(hooked, field) for plain, hooked in pairs)
+        print(f"| Speed-up of {label} | {ratio:.2f} |")
+    difference = max(
+        abs(got - want) / want
+        for plain, hooked in pairs
+        for got, want in zip(hooked.losses, plain.losses, strict=True)
+    )
     print(f"| Largest relative difference in a loss | {difference:.0e} |")
     if difference > LOSS_TOLERANCE:
         sys.exit("error: the losses differ from eager's")

@@ -47,8 +47,8 @@ bool report_fault(const std::string& fault, bool must_raise, Requester requester
 
 }  // namespace
 
-TraceCache::TraceCache(const CompileOptions& options, Requester requester)
-    : options_(options), table_(std::make_shared<TraceTable>(requester)) {
+TraceCache::TraceCache(CompileOptions options, Requester requester)
+    : options_(std::move(options)), table_(std::make_shared<TraceTable>(requester)) {
   all_caches().insert(this);
 }
 

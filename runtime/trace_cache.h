@@ -26,7 +26,7 @@ class TraceCache {
  public:
   using Fallbacks = std::map<std::pair<std::string, std::string>, int64_t>;  // where, reason
 
-  explicit TraceCache(const CompileOptions& options, Requester requester = Requester::kUser);
+  explicit TraceCache(CompileOptions options, Requester requester = Requester::kUser);
   TraceCache(const TraceCache&) = delete;
   TraceCache& operator=(const TraceCache&) = delete;
   ~TraceCache();

@@ -1,6 +1,5 @@
 """The programs and cases, with the hook in place of `compile`. `--every-program` runs them all."""
 
-
 import framejit
 from catalog import CASES, SCENARIOS
 from differential import Twins, assert_same, eager, observe, tolerance_of

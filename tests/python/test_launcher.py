@@ -15,7 +15,7 @@ TRAIN = Path(__file__).parents[2] / "examples" / "train.py"
 # Prints all that a program can know about how it was started, and then ends as it is told to.
 SELF_PORTRAIT = """
 import atexit, sys, traceback
-print(sys.argv, sys.path[:2], list(globals()), __name__, __package__, __doc__)
+print(sys.argv, sys.path[:2], sorted(globals()), __name__, __package__, __doc__)
 print(globals().get("__file__"), __spec__ and __spec__.name, type(__loader__), __builtins__)
 print([frame.name for frame in traceback.extract_stack()])
 atexit.register(lambda: print(vars(sys.modules["__main__"]) is globals()))
@@ -88,13 +88,19 @@ def test_an_unmodified_script_is_compiled_and_gives_eagers_losses():
 def test_it_ends_cleanly_with_daemon_threads_in_roots():
     program = """
 import framejit, threading, time, torch
+waiting = []
+@framejit.disable
+def wait():  # Not in an operator, where torch itself aborts at shutdown.
+    if framejit.stats()["replays"] > 20:
+        waiting.append(None)
+        while True: time.sleep(0.001)
 def step(x):
     y = x + 1
-    time.sleep(0.001)
+    wait()
     return y * 2
 def serve(x):
     while True: step(x)
 for _ in range(3): threading.Thread(target=serve, args=(torch.ones(2),), daemon=True).start()
-while framejit.stats()["replays"] < 100: time.sleep(0.01)
+while len(waiting) < 3: time.sleep(0.01)
 """
     assert python("-m", "framejit", "-c", program) == (0, "", "")

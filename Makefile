@@ -3,28 +3,50 @@
 export FRAMEJIT_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/framejit-build
 export CCACHE_DIR ?= $(FRAMEJIT_DEV_CACHE)/ccache
 
+# Each version has its own environment and build folder. Only the command line chooses it, because
+# Python's container images set a variable of this name.
+PYTHON_VERSIONS := 3.12 3.13 3.14
+PYTHON_VERSION := 3.12
+ifeq ($(filter $(PYTHON_VERSION),$(PYTHON_VERSIONS)),)
+$(error PYTHON_VERSION must be one of $(PYTHON_VERSIONS))
+endif
+SUFFIX := $(filter-out -3.12,-$(PYTHON_VERSION))
+VENV := .venv$(SUFFIX)
+BUILD := build$(SUFFIX)
+
+# The tests that depend on the interpreter's version.
+TRACER_TESTS := api branches_and_loops cases compatibility differential forced_exits introspection \
+                models programs references threads versions
+
 JOBS ?= $(shell nproc)
 BUILD_PACKAGES := g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g-dev \
                   libgtest-dev libgmock-dev
 LINT_PACKAGES := clang-format-22 clang-tidy-22 libomp-22-dev
 LIST_FILES := git ls-files -z --cached --others --exclude-standard --
 
-.PHONY: build demo test bench spline spline-bench gpu-wheel lint format setup lint-setup configure
+.PHONY: build demo test test-tracer test-matrix bench spline spline-bench gpu-wheel lint format \
+        setup lint-setup configure
 .NOTPARALLEL:
 
 build: configure
-	cmake --build build --parallel $(JOBS) --target _C
+	cmake --build $(BUILD) --parallel $(JOBS) --target _C
 
 demo: build
-	.venv/bin/python examples/demo.py $(ARGS)
+	$(VENV)/bin/python examples/demo.py $(ARGS)
 
 test: configure
-	cmake --build build --parallel $(JOBS)
-	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
-	.venv/bin/pytest $(ARGS)
+	cmake --build $(BUILD) --parallel $(JOBS)
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(VENV)/bin/pytest $(ARGS)
+
+test-tracer: build
+	$(VENV)/bin/pytest $(TRACER_TESTS:%=tests/python/test_%.py) $(ARGS)
+
+test-matrix:
+	for version in $(PYTHON_VERSIONS); do $(MAKE) test PYTHON_VERSION=$$version || exit; done
 
 bench: build
-	.venv/bin/python -m benchmarks $(ARGS)
+	$(VENV)/bin/python -m benchmarks $(ARGS)
 
 spline: build
 	scripts/spline/python.sh examples/spline_net.py $(ARGS)
@@ -37,28 +59,28 @@ gpu-wheel:
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/gpu/build-wheel.sh
 
 lint: configure lint-setup
-	.venv/bin/ruff format --check
-	.venv/bin/ruff check
-	.venv/bin/mypy
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
 	$(LIST_FILES) '*.h' '*.c' '*.cpp' | xargs -0r clang-format-22 --dry-run --Werror
-	$(LIST_FILES) '*.c' '*.cpp' | xargs -0r -n 1 -P $(JOBS) clang-tidy-22 -p build --quiet
+	$(LIST_FILES) '*.c' '*.cpp' | xargs -0r -n 1 -P $(JOBS) clang-tidy-22 -p $(BUILD) --quiet
 
 format: setup lint-setup
-	.venv/bin/ruff check --fix-only
-	.venv/bin/ruff format
+	$(VENV)/bin/ruff check --fix-only
+	$(VENV)/bin/ruff format
 	$(LIST_FILES) '*.h' '*.c' '*.cpp' | xargs -0r clang-format-22 -i
 
 setup:
 	@scripts/install-system-packages.sh $(BUILD_PACKAGES)
-	@scripts/create-venv.sh
+	@scripts/create-venv.sh $(PYTHON_VERSION) $(VENV)
 
 lint-setup:
 	@scripts/install-system-packages.sh $(LINT_PACKAGES)
 
 configure: setup
-	@$(MAKE) --no-print-directory --silent build/build.ninja
+	@$(MAKE) --no-print-directory --silent $(BUILD)/build.ninja
 
 # CMake caches the paths of Python's headers, so another environment needs a fresh configuration.
-build/build.ninja: .venv/pyvenv.cfg
-	cmake --fresh -S . -B build -G Ninja -DFRAMEJIT_BUILD_TESTS=ON \
-	      -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
+$(BUILD)/build.ninja: $(VENV)/pyvenv.cfg
+	cmake --fresh -S . -B $(BUILD) -G Ninja -DFRAMEJIT_BUILD_TESTS=ON \
+	      -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/bin/python"

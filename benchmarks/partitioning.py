@@ -99,9 +99,7 @@ def compare_with_peer(node_count: int, our_seconds: float, limit: float) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=10_000, help="also a tenth, and ten times")
-    parser.add_argument(
-        "--peer-limit", type=float, default=60, help="CPU seconds; 0 leaves it out"
-    )
+    parser.add_argument("--peer-limit", type=float, default=60, help="CPU seconds; 0 leaves it out")
     arguments = parser.parse_args()
     middle = arguments.nodes
 

@@ -11,16 +11,24 @@ if(LLD)
   add_link_options(-fuse-ld=lld)
 endif()
 
-find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
+include(${CMAKE_CURRENT_LIST_DIR}/python.cmake)
 
 # Torch's own CMake package insists on a CUDA toolkit, which we do not need.
 execute_process(
   COMMAND ${Python_EXECUTABLE} -c
           "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
   OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+file(STRINGS ${TORCH_ROOT}/version.py TORCH_VERSION REGEX "^__version__")
+string(REGEX MATCH "[0-9][^'\"]*" TORCH_VERSION "${TORCH_VERSION}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${TORCH_ROOT}/version.py)
+if(TORCH_VERSION VERSION_LESS 2.11)
+  message(FATAL_ERROR "framejit needs torch 2.11 or later, but ${TORCH_ROOT} is ${TORCH_VERSION}.")
+endif()
+# The development environments link to one copy of the headers, so that ccache sees one path.
+file(REAL_PATH ${TORCH_ROOT}/include torch_include)
 add_library(torch_cpu INTERFACE)
-target_include_directories(torch_cpu SYSTEM INTERFACE ${TORCH_ROOT}/include
-                           ${TORCH_ROOT}/include/torch/csrc/api/include)
+target_include_directories(torch_cpu SYSTEM INTERFACE ${torch_include}
+                           ${torch_include}/torch/csrc/api/include)
 target_compile_definitions(torch_cpu INTERFACE AT_PER_OPERATOR_HEADERS)
 # Without OpenMP, at::parallel_for is silently serial.
 target_compile_options(torch_cpu INTERFACE -fopenmp)

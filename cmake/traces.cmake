@@ -40,6 +40,8 @@ Python_add_library(
   tracer/cpython/bytecode.cpp
   tracer/cpython/frames.cpp
   tracer/cpython/internals.c
+  tracer/cpython/objects.c
+  tracer/cpython/opcodes.cpp
   tracer/descriptors.cpp
   tracer/dicts.cpp
   tracer/dispatch_observer.cpp
@@ -90,4 +92,8 @@ if(NOT SKBUILD)
   set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                       ${PROJECT_SOURCE_DIR}/python/framejit)
 endif()
+# Importing framejit checks this file before it loads the extension.
+set(torch_stamp $<TARGET_FILE_DIR:_C>/_C.${Python_SOABI}.torch)
+add_custom_command(TARGET _C POST_BUILD COMMAND ${CMAKE_COMMAND} -E echo ${TORCH_VERSION} > ${torch_stamp})
 install(TARGETS _C DESTINATION framejit)
+install(FILES ${torch_stamp} DESTINATION framejit)

@@ -41,7 +41,7 @@ ClassGuard::Addresses ClassGuard::definitions_of(PyTypeObject* type, PyObject* n
 }
 
 bool ClassGuard::revalidate(PyTypeObject* type) const {
-  if (PyWeakref_GET_OBJECT(weak_class_.get()) != as_object(type)) return false;
+  if (PyRef::steal(PyObject_CallNoArgs(weak_class_.get())).get() != as_object(type)) return false;
   const auto is_unchanged = [&](const auto& entry) {
     return definitions_of(type, entry.first) == entry.second;
   };

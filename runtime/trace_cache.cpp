@@ -9,7 +9,7 @@
 #include "runtime/journey.h"
 #include "runtime/settings.h"
 #include "runtime/trace_limits.h"
-#include "tracer/cpython/layout.h"
+#include "tracer/cpython/internals.h"
 #include "tracer/known.h"
 
 namespace framejit::runtime {
@@ -110,7 +110,7 @@ PyRef TraceCache::call(PyObject* callee, std::span<PyObject* const> arguments, P
 std::optional<PyRef> TraceCache::try_call(PyObject* callee, std::span<PyObject* const> arguments,
                                           PyObject* keywords) {
   ++counters.calls;
-  if (cpython::is_being_debugged(PyThreadState_Get()) || !table_->root.backoff.should_try())
+  if (fj_is_being_debugged(PyThreadState_Get()) != 0 || !table_->root.backoff.should_try())
     return std::nullopt;
   const std::shared_ptr<TraceTable> table = table_;
   Progress progress = run_first_match(

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Prints the path of a CPython that framejit can be built for, fetching one if it has to.
-# An argument such as 3.12.3 asks for that release. $PYTHON overrides it.
+# The argument is a version, such as 3.13, or a release, such as 3.12.3. $PYTHON overrides it.
 set -euo pipefail
 
-version=3.12
-release=${1:-$version}
+release=${1:?name a version of CPython}
+version=$(cut -d . -f 1,2 <<<"$release")
 fetched=${FRAMEJIT_DEV_CACHE:?run this through make}/python-$release
 
 # Prints the interpreter behind a command, which may be a shim or belong to a virtual environment.
@@ -13,6 +13,7 @@ resolve() {
 import ensurepip, os, platform, sys, sysconfig
 assert sys.implementation.name == "cpython"
 assert sys.argv[1] in (sysconfig.get_python_version(), platform.python_version())
+assert not sysconfig.get_config_var("Py_GIL_DISABLED")
 assert os.path.exists(os.path.join(sysconfig.get_path("include"), "Python.h"))
 print(os.path.realpath(sys._base_executable))
 EOF
@@ -20,7 +21,7 @@ EOF
 
 if [[ -n ${PYTHON:-} ]]; then
   resolve "$PYTHON" "$version" && exit
-  echo "error: PYTHON=$PYTHON is not a CPython $version with headers and the venv module" >&2
+  echo "error: PYTHON=$PYTHON is not a CPython $version with the GIL, headers and the venv module" >&2
   exit 1
 fi
 
@@ -31,7 +32,7 @@ resolve "$fetched/bin/python" && exit
 if command -v micromamba >/dev/null; then
   echo "Fetching CPython $release from conda-forge" >&2
   micromamba create --quiet --yes --prefix "$fetched" --override-channels --channel conda-forge \
-    "python=$release" >&2 && resolve "$fetched/bin/python" && exit
+    "python=$release" "python_abi=*=*_cp${version/./}" >&2 && resolve "$fetched/bin/python" && exit
 fi
 
 if command -v pyenv >/dev/null; then

@@ -8,6 +8,7 @@
 
 #include "guards/objects.h"
 #include "guards/tensors.h"
+#include "tracer/cpython/internals.h"
 
 namespace framejit::tracer {
 namespace {
@@ -236,7 +237,7 @@ void Builder::guard(Op op, int64_t immediate, const Values& operands) {
 }
 
 int64_t Builder::version_of(PyTypeObject* type) {
-  if (PyUnstable_Type_AssignVersionTag(type) == 0) {
+  if (fj_assign_version(type) == 0) {
     throw GiveUp{std::string("class ") + type->tp_name + " has no version tag"};
   }
   recording_.names.classes.try_emplace(type->tp_version_tag, type->tp_name);

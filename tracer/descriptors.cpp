@@ -103,7 +103,7 @@ Outcome get_property(Tracer& t, Value descriptor, Value instance) {
 Outcome bind_descriptor(Tracer& t, Value descriptor, Value instance, Value type) {
   const PyTypeObject* kind = t.values.guard_type(descriptor);
   const descrgetfunc get = kind->tp_descr_get;
-  if (get == nullptr) return descriptor;
+  if (get == nullptr || kind == &PyMethod_Type) return descriptor;
   if (get == PyStaticMethod_Type.tp_descr_get) {
     return t.heap.field(descriptor, cpython::kWrappedCallable);
   }
@@ -119,9 +119,8 @@ Outcome bind_descriptor(Tracer& t, Value descriptor, Value instance, Value type)
   const bool is_property = get == PyProperty_Type.tp_descr_get;
   const bool is_tuple_getter = is_exactly(descriptor.object, "TUPLE_GETTER");
   const bool is_in_c = is_listed(as_object(descriptor.type()), "C_DESCRIPTOR_TYPES");
-  const bool is_function =
-      kind == &PyFunction_Type || kind == &PyInstanceMethod_Type ||
-      is_listed(as_object(descriptor.type()), "Compiled, Disabled, CACHE_WRAPPER");
+  const bool is_function = kind == &PyFunction_Type || kind == &PyInstanceMethod_Type ||
+                           is_listed(as_object(descriptor.type()), "BOUND_LIKE_FUNCTIONS");
   if (!is_property && !is_tuple_getter && !is_in_c && !is_function) {
     throw Decline{"it is a descriptor written in C"};
   }

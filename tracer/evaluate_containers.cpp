@@ -55,6 +55,24 @@ void build_set(Tracer& t, const Values& items) {
   });
 }
 
+Value build_interpolation(Tracer& t, const Instruction& instruction) {
+  const Value spec = instruction.flag ? t.frames.pop() : t.values.constant(intern(""));
+  const Value conversion = t.heap.item(t.values.known("None, 's', 'r', 'a'"), instruction.argument);
+  const Values v = t.frames.pop(2);
+  return t.values.allocate(t.values.constant(instruction.object), {v[0], v[1], conversion, spec});
+}
+
+Value build_template(Tracer& t, const Instruction& instruction) {
+  const Values v = t.frames.pop(2);
+  for (const Value tuple : v) t.values.guard_type(tuple);
+  Arguments parts{t.heap.item(v[0], 0)};
+  for (const Value interpolation : t.heap.items(v[1])) {
+    parts.values.push_back(interpolation);
+    parts.values.push_back(t.heap.item(v[0], std::ssize(parts.values) / 2));
+  }
+  return t.values.allocate(t.values.constant(instruction.object), parts);
+}
+
 // Each of these is false if a call is first replacing the top value by a plain container.
 
 bool merge_dict(Tracer& t, const Instruction& instruction) {
@@ -131,6 +149,12 @@ bool run_container_instruction(Tracer& t, const Instruction& instruction) {
       break;
     case Opcode::kBuildConstantKeyMap:
       build_constant_key_map(t, count);
+      break;
+    case Opcode::kBuildInterpolation:
+      await(t, kPush, [&] { return build_interpolation(t, instruction); });
+      break;
+    case Opcode::kBuildTemplate:
+      await(t, kPush, [&] { return build_template(t, instruction); });
       break;
     case Opcode::kListAppend:
       add_to_container(t, instruction, "list.append", 1);

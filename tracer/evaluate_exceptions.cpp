@@ -42,23 +42,40 @@ bool matches(Tracer& t, Value exception, Value classes) {
   return any;
 }
 
-void enter_context(Tracer& t) {
-  const Value manager = t.frames.pop();
+// Whether binding it runs no code.
+bool is_ordinary_method(PyObject* method) {
+  return PyType_HasFeature(Py_TYPE(method), Py_TPFLAGS_METHOD_DESCRIPTOR) != 0 ||
+         PyInstanceMethod_Check(method);
+}
+
+Value bind_exit(Tracer& t, Value manager) {
   PyObject* exit = find_special(t, manager, "__exit__");
   if (exit == nullptr || find_special(t, manager, "__enter__") == nullptr) {
     throw GiveUp{"`with` is not given a context manager"};
   }
-  if (PyType_HasFeature(Py_TYPE(exit), Py_TPFLAGS_METHOD_DESCRIPTOR) == 0 &&
-      !PyInstanceMethod_Check(exit)) {
-    throw GiveUp{"__exit__ is not an ordinary method"};
-  }
-  t.frames.push(bind_descriptor(t, t.values.class_attribute(exit), manager, {}));
+  if (!is_ordinary_method(exit)) throw GiveUp{"__exit__ is not an ordinary method"};
+  return bind_descriptor(t, t.values.class_attribute(exit), manager, {});
+}
+
+// It is called at once, so a stand-in can do a binding that runs code.
+Value bind_enter(Tracer& t, Value manager) {
+  PyObject* enter = find_special(t, manager, "__enter__");
+  if (enter == nullptr) throw GiveUp{"`with` is not given a context manager"};
+  return bind_descriptor(t,
+                         is_ordinary_method(enter) ? t.values.class_attribute(enter)
+                                                   : t.values.known("standins.enter_context"),
+                         manager, {});
+}
+
+void enter_context(Tracer& t) {
+  const Value manager = t.frames.pop();
+  t.frames.push(bind_exit(t, manager));
   await(t, ir::Continuation::kPush, [&] { return call_special(t, manager, "__enter__"); });
 }
 
-void exit_context_with_exception(Tracer& t) {
+void exit_context_with_exception(Tracer& t, int exit_slots) {
   const Value exception = t.frames.peek();
-  const Value exit = t.frames.peek(4);
+  const Value exit = t.frames.peek(3 + exit_slots);
   const Value type = t.heap.type_of(exception);
   const Value traceback = t.values.read_late(t.values.known("natives.traceback_of"), {exception});
   await(t, ir::Continuation::kPush, [&] { return call(t, exit, {type, exception, traceback}); });
@@ -78,8 +95,12 @@ bool run_exception_instruction(Tracer& t, const Instruction& instruction) {
       enter_context(t);
       return true;
     case Opcode::kWithExceptStart:
-      exit_context_with_exception(t);
+      exit_context_with_exception(t, instruction.argument);
       return true;
+    case Opcode::kLoadContextMethod:
+      stack.push((instruction.flag ? bind_exit : bind_enter)(t, stack.pop()));
+      stack.push({});
+      break;
     case Opcode::kPushExceptionInfo: {
       Value previous = stack.top().handled;
       if (!previous) previous = t.values.query(t.values.known("natives.handled_exception"), {});

@@ -179,6 +179,11 @@ bool run_variable_instruction(Tracer& t, const Instruction& instruction) {
     default:
       return false;
   }
+  if (instruction.then != Opcode::kNop) {
+    return run_variable_instruction(t, {.opcode = instruction.then,
+                                        .argument = instruction.then_argument,
+                                        .next = instruction.next});
+  }
   stack.top().offset = instruction.next;
   return true;
 }

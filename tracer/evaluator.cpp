@@ -19,18 +19,29 @@ std::optional<bool> pop_truth(Tracer& t) {
   return std::nullopt;
 }
 
+bool is_null(Value slot) { return cpython::or_null(slot.object) == nullptr; }
+
+// The two slots under a call's arguments hold a callable and its first argument, or a callable and
+// a null in either order.
+Value pop_callee(Tracer& t, Arguments& arguments) {
+  const Values pair = t.frames.pop(2);
+  if (is_null(pair[0])) return pair[1];
+  if (!is_null(pair[1])) arguments = arguments.after({pair[1]});
+  return pair[0];
+}
+
 void run_call(Tracer& t, const Instruction& instruction) {
   Arguments arguments(t.frames.pop(instruction.argument), instruction.object);
-  Value callee = t.frames.pop();
-  if (const Value method = t.frames.pop(); cpython::or_null(method.object) != nullptr)
-    arguments = arguments.after({std::exchange(callee, method)});
+  const Value callee = pop_callee(t, arguments);
   await(t, kPush, [&] { return call(t, callee, arguments); });
 }
 
 void run_unpacked_call(Tracer& t, const Instruction& instruction) {
-  const Value keywords = instruction.flag ? t.frames.pop() : t.heap.new_dict();
+  Value keywords = instruction.flag ? t.frames.pop() : Value{};
+  if (is_null(keywords)) keywords = t.heap.new_dict();
   const Value positional = t.frames.pop();
-  const Value callee = t.frames.pop(2)[1];
+  const Values pair = t.frames.pop(2);
+  const Value callee = pair[is_null(pair[0]) ? 1 : 0];
   if (find_special(t, positional, "__iter__") == nullptr &&
       find_special(t, positional, "__getitem__") == nullptr) {
     throw GiveUp{"the value after * is not iterable"};
@@ -73,6 +84,10 @@ void send(Tracer& t) {
   if (t.values.is_same_object(sent, t.values.none()))
     return await_call(t, kSend, "next", {receiver});
   await_call(t, kSend, "standins.call_method", {receiver, t.values.constant(intern("send")), sent});
+}
+
+Value converter(Tracer& t, int conversion) {
+  return t.heap.item(t.values.known("None, str, repr, ascii"), conversion);
 }
 
 Value leave_frame(Tracer& t, Value result) {
@@ -153,16 +168,21 @@ bool run_protocol_instruction(Tracer& t, const Instruction& instruction) {
       break;
     case Opcode::kFormat: {
       const Value spec = instruction.flag ? stack.pop() : t.values.constant(intern(""));
-      const Value convert =
-          t.heap.item(t.values.known("None, str, repr, ascii"), instruction.argument);
       const Arguments arguments{stack.pop(), spec};
       if (instruction.argument == 0) {
         await_call(t, kPush, "format", arguments);
       } else {
-        await_call(t, kPush, "standins.format_converted", arguments.after({convert}));
+        await_call(t, kPush, "standins.format_converted",
+                   arguments.after({converter(t, instruction.argument)}));
       }
       break;
     }
+    case Opcode::kConvert:
+      await(t, kPush, [&] { return call(t, converter(t, instruction.argument), {stack.pop()}); });
+      break;
+    case Opcode::kToBool:
+      await_call(t, kPush, "bool", {stack.pop()});
+      break;
     case Opcode::kBuildString:
       await_call(t, kPush, "natives.concatenate", Arguments(stack.pop(instruction.argument)));
       break;

@@ -48,7 +48,8 @@ bool unwind(Tracer& t, Raised raised) {
     if (!std::exchange(raised.is_reraised, false)) add_traceback(t, exception, frame, position);
     if (const auto handler = cpython::find_handler(frame.code.object, position)) {
       frame.slots.resize(code_of(frame)->co_nlocalsplus + handler->stack_depth);
-      if (handler->wants_position) t.frames.push(t.values.integer(position));
+      if (handler->wants_position)
+        t.frames.push(t.values.constant(PyRef::check(fj_new_position(position))));
       t.frames.push(exception);
       frame.offset = handler->target;
       return true;

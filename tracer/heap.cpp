@@ -57,7 +57,9 @@ Value Heap::fixed_field(Value owner, Py_ssize_t offset) {
   }
   Value value;
   if (PyObject* observed = field_at(owner.object, offset)) {
-    value = builder_.load(Op::kLoadField, offset, {owner}, observed);
+    value = builder_.is_constant(owner) && PySlice_Check(owner.object)
+                ? builder_.constant(observed)
+                : builder_.load(Op::kLoadField, offset, {owner}, observed);
   } else {
     builder_.guard(Op::kGuardNull, offset, {owner});
   }

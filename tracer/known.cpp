@@ -32,8 +32,8 @@ bool is_listed(PyObject* object, const char* tuple) {
 }
 
 PyObject* intern(std::string_view name) {
-  // Interned strings are immortal.
-  return PyRef::check(PyUnicode_InternFromString(std::string(name).c_str())).get();
+  // The reference is never released.
+  return PyRef::check(PyUnicode_InternFromString(std::string(name).c_str())).release();
 }
 
 bool is_plain_type(PyTypeObject* type) { return is_listed(as_object(type), "PLAIN_TYPES"); }

@@ -69,12 +69,14 @@ bool needs_own_trace(Tracer& t, uint32_t back_edge) {
 // A number that the loop assigns is not worth taking for a constant first.
 void mark_carried_numbers(Tracer& t, uint32_t back_edge) {
   const Frame& frame = t.frames.top();
+  const auto mark = [&](Value local) {
+    if (local && can_vary(local.object)) t.values.mark_varying(local);
+  };
   for (uint32_t offset = frame.offset; offset < back_edge;) {
     const cpython::Instruction instruction = cpython::decode(frame.code.object, offset);
     offset = instruction.next;
-    if (instruction.opcode != Opcode::kStoreLocal) continue;
-    const Value local = frame.slots[instruction.argument];
-    if (local && can_vary(local.object)) t.values.mark_varying(local);
+    if (instruction.opcode == Opcode::kStoreLocal) mark(frame.slots[instruction.argument]);
+    if (instruction.then == Opcode::kStoreLocal) mark(frame.slots[instruction.then_argument]);
   }
 }
 

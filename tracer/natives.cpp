@@ -53,8 +53,8 @@ PyRef new_function(Objects a) {
   auto* function = reinterpret_cast<PyFunctionObject*>(result.get());
   function->func_defaults = Py_XNewRef(or_null(a[2]));
   function->func_kwdefaults = Py_XNewRef(or_null(a[3]));
-  function->func_annotations = Py_XNewRef(or_null(a[4]));
   function->func_closure = Py_XNewRef(or_null(a[5]));
+  if (a[4] != empty_slot && fj_set_annotations(result.get(), a[4]) < 0) throw PythonError();
   return result;
 }
 
@@ -120,10 +120,10 @@ PyRef traceback_of(Objects a) {
   return traceback ? traceback : none();
 }
 
-// (exception, the object whose finalizer raised it)
+// (exception, the dropped generator that raised it)
 PyRef report_unraisable(Objects a) {
   PyErr_SetRaisedException(Py_NewRef(a[0]));
-  PyErr_WriteUnraisable(a[1]);
+  fj_report_close_error(a[1]);
   return none();
 }
 

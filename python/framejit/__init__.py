@@ -1,7 +1,8 @@
 """A tracing JIT for PyTorch."""
 
-import torch as _torch  # noqa: F401  (loads the libraries that the extension links to)
+from framejit import _compatibility  # noqa: F401  (must come before the extension)
 
+# isort: split
 from framejit import partition
 from framejit._api import compile, disable
 from framejit._C import TraceError, reset, stats

@@ -34,7 +34,7 @@ from framejit._C import Compiled, Disabled
 from framejit._C import _natives as natives
 from framejit._foreach import FOREACH_FORMS
 from framejit._marks import marked_dims
-from framejit._standins import standins
+from framejit._standins import standins, versions
 
 
 class Kind(enum.IntEnum):
@@ -110,6 +110,10 @@ GENERIC_SUBSCRIPTS = _own(
 )
 
 CACHE_WRAPPER = type(functools.cache(id))
+BOUND_LIKE_FUNCTIONS = (
+    *(Compiled, Disabled, CACHE_WRAPPER),
+    *([functools.partial] if versions.PARTIAL_BINDS else []),
+)
 FUNCTION_LABELS = _own(
     [types.FunctionType], "__annotations__ __name__ __qualname__ __type_params__"
 )

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 add_library(driver_double SHARED device_memory.cpp driver_double.cpp grid_simulator.cpp
                                  ptx_operations.cpp ptx_program.cpp)
-target_include_directories(driver_double SYSTEM PRIVATE ${TORCH_ROOT}/include)
+target_include_directories(driver_double SYSTEM PRIVATE ${torch_include})
 target_link_libraries(driver_double PRIVATE ${TORCH_ROOT}/lib/libc10.so)
 # Each instruction is a loop over a warp, and must round exactly as it is written.
 target_compile_options(driver_double PRIVATE -march=haswell -ftree-vectorize -ffp-contract=off

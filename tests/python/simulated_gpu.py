@@ -8,6 +8,7 @@ import importlib.util
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import torch
@@ -15,7 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from framejit import _C
 
-LIBRARY = Path(__file__).parents[2] / "build/tests/cuda/libdriver_double.so"
+BUILD = "build" if sys.version_info.minor == 12 else f"build-3.{sys.version_info.minor}"
+LIBRARY = Path(__file__).parents[2] / BUILD / "tests/cuda/libdriver_double.so"
 ORDINALS = {90: 0, 80: 2, 75: 3, 70: 4, 120: 5}  # of the double's devices, by architecture
 aten = torch.ops.aten
 

@@ -43,6 +43,7 @@ enum class Opcode : uint8_t {
   kUnary,   // `object` is the function in `operator`
   kBinary,  // likewise; comparisons too
   kNot,
+  kToBool,
   kIs,        // `flag`: inverted
   kContains,  // likewise
   kJump,
@@ -55,7 +56,10 @@ enum class Opcode : uint8_t {
   kBuildConstantKeyMap,
   kBuildSlice,
   kBuildString,
-  kFormat,  // `argument`: 0, or 1 to 3 for !s, !r, !a; `flag`: has a format spec
+  kFormat,              // `argument`: 0, or 1 to 3 for !s, !r, !a; `flag`: has a format spec
+  kConvert,             // `argument`: likewise
+  kBuildInterpolation,  // `argument` and `flag` likewise; `object` is the class
+  kBuildTemplate,       // `object` is the class
   kListAppend,
   kListExtend,
   kListToTuple,
@@ -71,14 +75,15 @@ enum class Opcode : uint8_t {
   kForIterate,
   kSend,
   kCall,          // `object`: keyword names, or null
-  kCallUnpacked,  // `flag`: has keywords
+  kCallUnpacked,  // `flag`: has a slot for keywords, which may hold a null
   kMakeFunction,  // `argument`: FunctionParts
   kReturn,
   kReturnConstant,
   kReturnGenerator,
   kYield,  // `flag`: part of a `yield from`
   kBeforeWith,
-  kWithExceptStart,
+  kLoadContextMethod,  // for a call, as two values; `flag`: `__exit__`, not `__enter__`
+  kWithExceptStart,    // `argument`: how many slots `__exit__` takes
   kRaise,
   kReraise,
   kPushExceptionInfo,
@@ -108,11 +113,16 @@ struct Instruction {
   PyObject* object = nullptr;  // a constant or a name, borrowed
   uint32_t position = 0;       // after any prefixes
   uint32_t next = 0;
-  uint32_t target = 0;  // of a jump, or where an exhausted loop or `yield from` goes on
+  uint32_t target = 0;         // of a jump, or where an exhausted loop or `yield from` goes on
+  Opcode then = Opcode::kNop;  // a second load or store of a local
+  int then_argument = 0;
 };
 
 // The instruction that starts, prefixes included, at `offset`.
 Instruction decode(PyObject* code, uint32_t offset);
+// Some of the interpreter's instructions push a null, or take a truth value, after their call. That
+// is a neutral instruction of its own, at an offset in the first one's inline cache.
+bool is_second_half(PyObject* code, uint32_t offset);
 std::string opcode_name(PyObject* code, uint32_t position);
 // "file:line".
 std::string source_location(PyObject* code, uint32_t offset);

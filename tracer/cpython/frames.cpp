@@ -9,6 +9,12 @@
 #include "tracer/cpython/layout.h"
 
 namespace framejit::cpython {
+extern "C" {
+// Exported by every version, but from 3.13 declared only in an internal header.
+PyAPI_FUNC(int) _PyGen_FetchStopIterationValue(PyObject**);
+PyAPI_FUNC(int) _PyGen_SetStopIterationValue(PyObject*);
+}
+
 namespace {
 
 using LiveFrame = ir::BasicFrameState<PyRef>;
@@ -42,6 +48,55 @@ void rebuild(PyThreadState* thread, LiveFrame& state, const Instruction& instruc
   fj_link_frame(thread, frame);
 }
 
+// Readies a linked frame to go on at `offset`. False if it has to raise.
+bool go_to(FjFrame* frame, PyObject* code, uint32_t offset) {
+  if (is_second_half(code, offset)) {  // CPython cannot start there.
+    const Instruction rest = decode(code, offset);
+    PyObject* pushed = nullptr;
+    if (rest.opcode == Opcode::kToBool) {
+      const int truth = PyObject_IsTrue(fj_top_slot(frame));
+      fj_drop_top_slot(frame);
+      if (truth < 0) return false;
+      pushed = PyBool_FromLong(truth);
+    }
+    fj_push_slot(frame, pushed);
+    offset = rest.next;
+  }
+  fj_set_next(frame, static_cast<int>(offset));
+  return true;
+}
+
+// Raises the thread's error in the linked frame, at `position`, and lets CPython finish the frame.
+PyObject* run_raising(PyThreadState* thread, FjFrame* frame, const LiveFrame& state,
+                      uint32_t position) {
+  if constexpr (PY_MINOR_VERSION == 12) return fj_run_frame(thread, fj_unlink_frame(thread), 1);
+  // Later versions would look for the handler of the instruction before.
+  auto* code = reinterpret_cast<PyCodeObject*>(state.code.get());
+  if (fj_is_frame_shown(frame) != 0) {
+    PyRef error = take_error();
+    PyFrameObject* shown = PyEval_GetFrame();
+    PyErr_SetRaisedException(error.release());
+    if (shown != nullptr) PyTraceBack_Here(shown);
+  }
+  PyRef error = take_error();
+  const std::optional<Handler> handler = find_handler(state.code.get(), position);
+  fj_truncate_slots(frame, code->co_nlocalsplus + (handler ? handler->stack_depth : 0));
+  fj_unlink_frame(thread);
+  if (!handler) {
+    fj_pop_frame(thread, frame);
+    PyErr_SetRaisedException(error.release());
+    return nullptr;
+  }
+  if (handler->wants_position) {
+    PyObject* marker = fj_new_position(static_cast<int>(position));
+    if (marker == nullptr) Py_FatalError("no memory to resume a Python frame");
+    fj_push_slot(frame, marker);
+  }
+  fj_push_slot(frame, error.release());
+  fj_set_next(frame, static_cast<int>(handler->target));
+  return fj_run_frame(thread, frame, 0);
+}
+
 // Passes a callee's result, or the thread's error, to a frame. False if the frame has to raise.
 bool deliver(FjFrame* frame, const LiveFrame& state, const Instruction& instruction, PyRef result) {
   using enum ir::Continuation;
@@ -60,8 +115,7 @@ bool deliver(FjFrame* frame, const LiveFrame& state, const Instruction& instruct
     }
     next = instruction.target;
   }
-  fj_set_next(frame, static_cast<int>(next));
-  return true;
+  return go_to(frame, state.code.get(), next);
 }
 
 }  // namespace
@@ -88,14 +142,13 @@ PyRef resume(LiveSnapshot snapshot) {
   bool restarts = snapshot.resume == ir::Resume::kRestart;
   for (size_t depth = instructions.size(); depth-- > 0;) {
     const LiveFrame& state = snapshot.frames[depth];
-    FjFrame* frame = fj_unlink_frame(thread);
-    bool raises = false;
-    if (std::exchange(restarts, false)) {
-      fj_set_next(frame, static_cast<int>(state.offset));
-    } else {
-      raises = !deliver(frame, state, instructions[depth], std::move(result));
-    }
-    result = PyRef::steal(fj_run_frame(thread, frame, static_cast<int>(raises)));
+    FjFrame* frame = fj_last_linked_frame(thread);
+    const bool goes_on = std::exchange(restarts, false)
+                             ? go_to(frame, state.code.get(), state.offset)
+                             : deliver(frame, state, instructions[depth], std::move(result));
+    result =
+        PyRef::steal(goes_on ? fj_run_frame(thread, fj_unlink_frame(thread), 0)
+                             : run_raising(thread, frame, state, instructions[depth].position));
     if (result && state.generator && fj_is_generator_finished(state.generator.get()) != 0) {
       _PyGen_SetStopIterationValue(std::exchange(result, {}).get());
     }
@@ -139,8 +192,8 @@ void suspend_generator(PyObject* generator, uint32_t position, bool has_started,
   FjFrame* frame = fj_generator_frame(generator);
   fj_reset_slots(frame, 0);
   for (PyObject* slot : slots) fj_push_slot(frame, Py_XNewRef(slot));
-  fj_set_executing(frame, static_cast<int>(position));
-  fj_suspend_generator(generator, static_cast<int>(has_started), handled);
+  fj_suspend_generator(generator, static_cast<int>(position), static_cast<int>(has_started),
+                       handled);
 }
 
 }  // namespace framejit::cpython

@@ -1,15 +1,16 @@
+// What internals.h offers on frames, generators and threads.
 #define Py_BUILD_CORE_MODULE
 #include "tracer/cpython/internals.h"
 
-#if PY_VERSION_HEX < 0x030C0000 || PY_VERSION_HEX >= 0x030D0000
-#error "framejit supports CPython 3.12"
+#if PY_MAJOR_VERSION != 3 || PY_MINOR_VERSION < 12 || PY_MINOR_VERSION > 14 || \
+    defined(Py_GIL_DISABLED)
+#error "framejit supports CPython 3.12 to 3.14, with the GIL"
 #endif
 
-#include <internal/pycore_code.h>
-#include <internal/pycore_dict.h>
-#include <internal/pycore_frame.h>
+#include <internal/pycore_ceval.h>
 #include <internal/pycore_interp.h>
-#include <internal/pycore_object.h>
+
+#include "tracer/cpython/frame_fields.h"
 
 // Nothing exported grows the data stack. CPython frees its chunks with the arena allocator.
 static int add_stack_chunk(PyThreadState* thread, int words) {
@@ -31,6 +32,20 @@ static int add_stack_chunk(PyThreadState* thread, int words) {
   return 0;
 }
 
+FjFrame* fj_push_frame(PyThreadState* thread, PyObject* function, PyObject* code) {
+  const int words = ((PyCodeObject*)code)->co_framesize;
+  if (!_PyThreadState_HasStackSpace(thread, words) && add_stack_chunk(thread, words) < 0) {
+    PyErr_NoMemory();
+    return NULL;
+  }
+  FjFrame* frame = (FjFrame*)thread->datastack_top;
+  thread->datastack_top += words;
+  initialize_frame(thread, frame, function, (PyCodeObject*)code);
+  return frame;
+}
+
+#if PY_MINOR_VERSION == 12
+
 static void release_stack_space(PyThreadState* thread, PyObject** start) {
   _PyStackChunk* chunk = thread->datastack_chunk;
   if (start != chunk->data) {
@@ -44,18 +59,6 @@ static void release_stack_space(PyThreadState* thread, PyObject** start) {
   PyObjectArenaAllocator arena;
   PyObject_GetArenaAllocator(&arena);
   arena.free(arena.ctx, chunk, chunk->size);
-}
-
-FjFrame* fj_push_frame(PyThreadState* thread, PyObject* function, PyObject* code) {
-  const int words = ((PyCodeObject*)code)->co_framesize;
-  if (!_PyThreadState_HasStackSpace(thread, words) && add_stack_chunk(thread, words) < 0) {
-    PyErr_NoMemory();
-    return NULL;
-  }
-  FjFrame* frame = (FjFrame*)thread->datastack_top;
-  thread->datastack_top += words;
-  _PyFrame_Initialize(frame, (PyFunctionObject*)Py_NewRef(function), NULL, (PyCodeObject*)code, 0);
-  return frame;
 }
 
 // A frame object that outlives its frame takes over the frame's references.
@@ -88,62 +91,123 @@ void fj_pop_frame(PyThreadState* thread, FjFrame* frame) {
   release_stack_space(thread, (PyObject**)frame);
 }
 
+static int suspended_state(FjFrame* Py_UNUSED(frame), int Py_UNUSED(position)) {
+  return FRAME_SUSPENDED;
+}
+
+int fj_has_pending_work(PyThreadState* thread) {
+  return _Py_atomic_load_relaxed(&thread->interp->ceval.eval_breaker);
+}
+
+int fj_is_being_debugged(PyThreadState* thread) { return thread->c_tracefunc != NULL; }
+
+#else
+
+void fj_pop_frame(PyThreadState* thread, FjFrame* frame) {
+  _PyEval_FrameClearAndPop(thread, frame);
+}
+
+// A yield's argument says whether it is part of a `yield from`.
+static int suspended_state(FjFrame* frame, int position) {
+  return FRAME_SUSPENDED + _PyCode_CODE(FRAME_CODE(frame))[position].op.arg;
+}
+
+int fj_has_pending_work(PyThreadState* thread) {
+  return _Py_eval_breaker_bit_is_set(thread, _PY_EVAL_EVENTS_MASK);
+}
+
+int fj_is_being_debugged(PyThreadState* thread) {
+  if (thread->c_tracefunc != NULL) return 1;
+  // The other bits count the changes to the events of sys.monitoring, which pdb uses from 3.14.
+  if (!_Py_eval_breaker_bit_is_set(thread, ~(uintptr_t)_PY_EVAL_EVENTS_MASK)) return 0;
+  const int debugger_id = 0;
+  PyObject* events =
+      PyObject_CallMethod(PySys_GetObject("monitoring"), "get_events", "i", debugger_id);
+  const int has_events = events != NULL && PyObject_IsTrue(events);
+  Py_XDECREF(events);
+  PyErr_Clear();
+  return has_events;
+}
+
+#endif
+
 void fj_link_frame(PyThreadState* thread, FjFrame* frame) {
-  frame->previous = thread->cframe->current_frame;
-  thread->cframe->current_frame = frame;
-  thread->py_recursion_remaining -= !fj_is_code_hidden((PyObject*)frame->f_code);
+  frame->previous = CURRENT_FRAME(thread);
+  CURRENT_FRAME(thread) = frame;
+  thread->py_recursion_remaining -= !fj_is_code_hidden((PyObject*)FRAME_CODE(frame));
 }
 
 FjFrame* fj_unlink_frame(PyThreadState* thread) {
-  FjFrame* frame = thread->cframe->current_frame;
-  thread->cframe->current_frame = frame->previous;
-  thread->py_recursion_remaining += !fj_is_code_hidden((PyObject*)frame->f_code);
+  FjFrame* frame = CURRENT_FRAME(thread);
+  CURRENT_FRAME(thread) = frame->previous;
+  thread->py_recursion_remaining += !fj_is_code_hidden((PyObject*)FRAME_CODE(frame));
   return frame;
 }
+
+FjFrame* fj_last_linked_frame(PyThreadState* thread) { return CURRENT_FRAME(thread); }
+
+int fj_is_frame_shown(FjFrame* frame) { return !_PyFrame_IsIncomplete(frame); }
 
 PyObject* fj_run_frame(PyThreadState* thread, FjFrame* frame, int throw_error) {
   return _PyEval_EvalFrameDefault(thread, frame, throw_error);
 }
 
 void fj_reset_slots(FjFrame* frame, int count) {
-  while (frame->stacktop > 0) fj_drop_top_slot(frame);
-  for (int index = 0; index < count; ++index) frame->localsplus[index] = NULL;
-  frame->stacktop = count;
+  fj_truncate_slots(frame, 0);
+  for (int index = 0; index < count; ++index) fj_push_slot(frame, NULL);
+}
+
+void fj_truncate_slots(FjFrame* frame, int count) {
+  while (slot_count(frame) > count) fj_drop_top_slot(frame);
 }
 
 void fj_set_slot(FjFrame* frame, int index, PyObject* value) {
-  Py_XSETREF(frame->localsplus[index], value);
+  Slot previous = frame->localsplus[index];
+  frame->localsplus[index] = slot_stealing(value);
+  release_slot(previous);
 }
 
-void fj_push_slot(FjFrame* frame, PyObject* value) { _PyFrame_StackPush(frame, value); }
+void fj_push_slot(FjFrame* frame, PyObject* value) {
+  _PyFrame_StackPush(frame, slot_stealing(value));
+}
+
+PyObject* fj_top_slot(FjFrame* frame) {
+  return slot_object(frame->localsplus[slot_count(frame) - 1]);
+}
 
 void fj_drop_top_slot(FjFrame* frame) {
-  PyObject* top = frame->localsplus[--frame->stacktop];
-  Py_XDECREF(top);
+  set_slot_count(frame, slot_count(frame) - 1);
+  release_slot(frame->localsplus[slot_count(frame)]);
 }
 
+PyObject* fj_new_position(int position) { return new_position_marker(position); }
+
 void fj_copy_closure(FjFrame* frame) {
-  const int count = frame->f_code->co_nfreevars;
-  const int first = frame->f_code->co_nlocalsplus - count;
+  const int count = FRAME_CODE(frame)->co_nfreevars;
+  const int first = FRAME_CODE(frame)->co_nlocalsplus - count;
+  PyObject* closure = PyFunction_GET_CLOSURE(slot_object(frame->f_funcobj));
   for (int index = 0; index < count; ++index) {
-    PyObject* cell = PyTuple_GET_ITEM(PyFunction_GET_CLOSURE(frame->f_funcobj), index);
-    fj_set_slot(frame, first + index, Py_NewRef(cell));
+    fj_set_slot(frame, first + index, Py_NewRef(PyTuple_GET_ITEM(closure, index)));
   }
 }
 
 void fj_set_executing(FjFrame* frame, int position) {
-  frame->prev_instr = _PyCode_CODE(frame->f_code) + position;
+  FRAME_INSTRUCTION(frame) = _PyCode_CODE(FRAME_CODE(frame)) + position;
 }
 
-void fj_set_next(FjFrame* frame, int position) { fj_set_executing(frame, position - 1); }
+void fj_set_next(FjFrame* frame, int position) {
+  fj_set_executing(frame, position - INSTRUCTION_LAG);
+}
 
 FjFrame* fj_generator_frame(PyObject* generator) {
-  return (FjFrame*)((PyGenObject*)generator)->gi_iframe;
+  return (FjFrame*)&((PyGenObject*)generator)->gi_iframe;
 }
 
-void fj_suspend_generator(PyObject* generator, int has_started, PyObject* handled) {
+void fj_suspend_generator(PyObject* generator, int position, int has_started, PyObject* handled) {
   PyGenObject* self = (PyGenObject*)generator;
-  self->gi_frame_state = has_started ? FRAME_SUSPENDED : FRAME_CREATED;
+  FjFrame* frame = fj_generator_frame(generator);
+  fj_set_next(frame, position + 1);
+  self->gi_frame_state = (int8_t)(has_started ? suspended_state(frame, position) : FRAME_CREATED);
   Py_XSETREF(self->gi_exc_state.exc_value, Py_XNewRef(handled));
 }
 
@@ -160,18 +224,22 @@ int fj_generator_position(PyObject* generator) {
   const PyGenObject* self = (PyGenObject*)generator;
   const PyObject* handled = self->gi_exc_state.exc_value;
   if (self->gi_frame_state >= FRAME_EXECUTING || (handled != NULL && handled != Py_None)) return -1;
-  return _PyInterpreterFrame_LASTI(fj_generator_frame(generator));
+  return _PyInterpreterFrame_LASTI(fj_generator_frame(generator)) + INSTRUCTION_LAG - 1;
 }
 
 PyObject* fj_generator_contents(PyObject* generator, PyObject* empty) {
   FjFrame* frame = fj_generator_frame(generator);
-  PyObject* contents = PyTuple_New(2 + frame->stacktop);
+  PyObject* contents = PyTuple_New(2 + slot_count(frame));
   if (contents == NULL) return NULL;
-  PyTuple_SET_ITEM(contents, 0, Py_NewRef(frame->f_funcobj));
-  PyTuple_SET_ITEM(contents, 1, Py_NewRef(frame->f_code));
-  for (int index = 0; index < frame->stacktop; ++index) {
-    PyObject* slot = frame->localsplus[index];
-    PyTuple_SET_ITEM(contents, 2 + index, Py_NewRef(slot == NULL ? empty : slot));
+  PyTuple_SET_ITEM(contents, 0, Py_NewRef(slot_object(frame->f_funcobj)));
+  PyTuple_SET_ITEM(contents, 1, Py_NewRef(FRAME_CODE(frame)));
+  for (int index = 0; index < slot_count(frame); ++index) {
+    PyObject* value = copy_of_slot(frame->localsplus[index], empty);
+    if (value == NULL) {
+      Py_DECREF(contents);
+      return NULL;
+    }
+    PyTuple_SET_ITEM(contents, 2 + index, value);
   }
   return contents;
 }
@@ -193,14 +261,12 @@ void fj_finish_generator(PyObject* generator) {
   self->gi_frame_state = FRAME_CLEARED;
   fj_reset_slots(frame, 0);
   Py_CLEAR(frame->f_locals);
-  Py_CLEAR(frame->f_funcobj);
+  Slot function = frame->f_funcobj;
+  frame->f_funcobj = slot_stealing(NULL);
+  release_slot(function);
 }
 
 // CPython skips frames that have not reached their first traceable instruction.
-int fj_has_pending_work(PyThreadState* thread) {
-  return _Py_atomic_load_relaxed(&thread->interp->ceval.eval_breaker);
-}
-
 // Code with none at all would loop in RESUME forever, once a debugger or profiler has been on.
 void fj_hide_code(PyObject* code) {
   ((PyCodeObject*)code)->_co_firsttraceable = (int)Py_SIZE(code) - 1;
@@ -208,57 +274,4 @@ void fj_hide_code(PyObject* code) {
 
 int fj_is_code_hidden(PyObject* code) {
   return ((PyCodeObject*)code)->_co_firsttraceable == Py_SIZE(code) - 1;
-}
-
-static Py_ssize_t entry_in_bucket(const PyDictKeysObject* keys, size_t bucket) {
-  if (keys->dk_log2_size < 8) return ((const int8_t*)keys->dk_indices)[bucket];
-  if (keys->dk_log2_size < 16) return ((const int16_t*)keys->dk_indices)[bucket];
-  if (keys->dk_log2_size < 32) return ((const int32_t*)keys->dk_indices)[bucket];
-  return ((const int64_t*)keys->dk_indices)[bucket];
-}
-
-static Py_hash_t cached_hash(PyObject* text) { return ((PyASCIIObject*)text)->hash; }
-
-// Follows CPython's probe sequence, for a table whose keys are all exact strings.
-static Py_ssize_t find_string(PyDictKeysObject* keys, PyObject* key) {
-  const size_t mask = (size_t)DK_SIZE(keys) - 1;
-  size_t perturb = (size_t)cached_hash(key);
-  for (size_t bucket = perturb & mask;; bucket = (bucket * 5 + perturb + 1) & mask) {
-    const Py_ssize_t index = entry_in_bucket(keys, bucket);
-    if (index == DKIX_EMPTY) return index;
-    if (index >= 0) {
-      PyObject* other = DK_UNICODE_ENTRIES(keys)[index].me_key;
-      if (other == key) return index;
-      if (cached_hash(other) == cached_hash(key) && _PyUnicode_Equal(other, key)) return index;
-    }
-    perturb >>= 5;
-  }
-}
-
-PyObject* fj_lookup_string(PyObject* dict, PyObject* key, Py_ssize_t* hint) {
-  PyDictObject* self = (PyDictObject*)dict;
-  PyDictKeysObject* keys = self->ma_keys;
-  if (!DK_IS_UNICODE(keys)) return PyDict_GetItem(dict, key);
-  Py_ssize_t index = *hint;
-  if (index >= keys->dk_nentries || DK_UNICODE_ENTRIES(keys)[index].me_key != key) {
-    index = find_string(keys, key);
-    if (index < 0) return NULL;
-    *hint = index;
-  }
-  if (self->ma_values != NULL) return self->ma_values->values[index];
-  return DK_UNICODE_ENTRIES(keys)[index].me_value;
-}
-
-PyObject* fj_instance_dict(PyObject* object, int create) {
-  if (Py_TYPE(object)->tp_flags & Py_TPFLAGS_MANAGED_DICT) {
-    const PyDictOrValues stored = *_PyObject_DictOrValuesPointer(object);
-    if (!_PyDictOrValues_IsValues(stored) && (stored.dict != NULL || !create)) return stored.dict;
-  } else {
-    PyObject** place = _PyObject_GetDictPtr(object);
-    if (place == NULL) return NULL;
-    if (*place != NULL || !create) return *place;
-  }
-  PyObject* dict = PyObject_GenericGetDict(object, NULL);
-  Py_XDECREF(dict);  // The instance holds it.
-  return dict;
 }

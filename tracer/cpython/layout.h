@@ -1,4 +1,4 @@
-// Where CPython 3.12 keeps the fields of objects whose structs it does not publish.
+// Where CPython keeps the fields of objects whose structs it does not publish.
 #pragma once
 
 #include <Python.h>
@@ -59,9 +59,5 @@ inline Py_ssize_t& integer_at(PyObject* object, Py_ssize_t offset) {
 inline PyObject*& handled_exception(PyThreadState* thread) { return thread->exc_info->exc_value; }
 
 inline int frames_left(const PyThreadState* thread) { return thread->py_recursion_remaining; }
-
-inline bool is_being_debugged(const PyThreadState* thread) {
-  return thread->c_tracefunc != nullptr;
-}
 
 }  // namespace framejit::cpython

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Size
 
 from framejit._standins.primitives import MISSING, is_subtype, keys_of
+from framejit._standins.versions import INDEX_ERROR_SHOWS_ITEM
 
 # Lists and tuples
 
@@ -94,9 +95,9 @@ def sequence_contains(base: Any, self: Any, item: Any) -> bool:
 def sequence_index(base: Any, self: Any, item: Any) -> int:
     position = _position(base, self, item)
     if position is None:
-        raise ValueError(
-            f"{item!r} is not in list" if base is list else "tuple.index(x): x not in tuple"
-        )
+        if base is list and INDEX_ERROR_SHOWS_ITEM:
+            raise ValueError(f"{item!r} is not in list")
+        raise ValueError(f"{base.__name__}.index(x): x not in {base.__name__}")
     return position
 
 

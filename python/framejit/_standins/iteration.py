@@ -1,11 +1,9 @@
 """Stand-ins for iterators and the builtins that consume them."""
 
-from sys import version_info
 from typing import Any, NoReturn
 
 from framejit._standins.primitives import MISSING, bind_special, report_unraisable, take_count
-
-_CLOSE_GIVES_RESULT = version_info >= (3, 13)
+from framejit._standins.versions import CLOSE_GIVES_RESULT, UNPACKING_COUNTS_ITEMS_OF
 
 
 def get_iterator(obj: Any) -> Any:
@@ -36,7 +34,7 @@ def close_generator(generator: Any) -> Any:
     except GeneratorExit:
         return None
     except StopIteration as stop:
-        return stop.value if _CLOSE_GIVES_RESULT else None
+        return stop.value if CLOSE_GIVES_RESULT else None
     raise RuntimeError("generator ignored GeneratorExit")
 
 
@@ -100,7 +98,8 @@ def unpack(iterable: Any, before: int, after: int | None) -> Any:
     items: list[Any] = []
     for item in iterable:
         if after is None and len(items) == before:
-            raise ValueError(f"too many values to unpack (expected {before})")
+            got = f", got {len(iterable)}" if type(iterable) in UNPACKING_COUNTS_ITEMS_OF else ""
+            raise ValueError(f"too many values to unpack (expected {before}{got})")
         items.append(item)
     if len(items) < before + (after or 0):
         expected = before if after is None else f"at least {before + after}"
@@ -128,7 +127,9 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
     # The builtin adds a run of floats with compensation, so it gets them together.
     floats: list[Any] = []
     for item in items:
-        if type(total) in (int, float) and (type(item) is float or (floats and type(item) is int)):
+        if type(total) in (int, float, complex) and (
+            type(item) is float or type(item) is complex or (floats and type(item) is int)
+        ):
             floats.append(item)
             continue
         if floats:

@@ -7,6 +7,7 @@ from typing import Any
 
 from framejit._standins.containers import is_or_equals
 from framejit._standins.primitives import bind_special, is_subtype
+from framejit._standins.versions import PLACEHOLDER
 
 _new_object = vars(copyreg)["__newobj__"]
 
@@ -38,7 +39,25 @@ def call_method(obj: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_partial(function: Any, bound: Any, named: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if PLACEHOLDER is not None:
+        bound, args = _fill_placeholders(bound, args)
     return function(*bound, *args, **{**named, **kwargs})
+
+
+def _fill_placeholders(bound: Any, args: Any) -> Any:
+    filled = []
+    taken = 0
+    for value in bound:
+        if value is PLACEHOLDER:
+            taken += 1
+            value = args[taken - 1] if taken <= len(args) else None
+        filled.append(value)
+    if taken and taken > len(args):
+        raise TypeError(
+            "missing positional arguments in 'partial' call; "
+            f"expected at least {taken}, got {len(args)}"
+        )
+    return filled, args[taken:] if taken else args
 
 
 def get_items(keys: Any, _: Any, obj: Any) -> Any:

@@ -1,9 +1,9 @@
-"""Stand-ins for parts of `raise`, `import` and `match`."""
+"""Stand-ins for parts of `raise`, `with`, `import` and `match`."""
 
 from sys import modules as _modules
 from typing import Any, NoReturn
 
-from framejit._standins.primitives import MISSING, is_subtype
+from framejit._standins.primitives import MISSING, bind_special, is_subtype
 
 _default_import = __import__
 
@@ -23,6 +23,10 @@ def raise_from(exception: Any, cause: Any) -> NoReturn:
     if cause is not None and not is_subtype(type(cause), BaseException):
         raise TypeError("exception causes must derive from BaseException")
     raise exception from cause
+
+
+def enter_context(manager: Any) -> Any:
+    return bind_special(manager, "__enter__")()
 
 
 def import_name(importer: Any, name: str, names: Any, fromlist: Any, level: int) -> Any:

@@ -3,6 +3,7 @@
 import functools
 import sys
 
+import framejit
 from programs._state import error_of
 
 
@@ -61,10 +62,12 @@ class Refusing:
         raise KeyError("format")
 
 
+@framejit.disable
 def lines_of(error):
     entry, lines = error.__traceback__, []
     while entry is not None:
-        lines.append((entry.tb_lineno, entry.tb_lasti))
+        columns = list(entry.tb_frame.f_code.co_positions())[entry.tb_lasti // 2]
+        lines.append((entry.tb_lineno, columns))
         entry = entry.tb_next
     return lines
 

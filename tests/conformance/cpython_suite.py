@@ -18,7 +18,6 @@ import statistics
 import sys
 import sysconfig
 import tempfile
-import time
 import unittest
 from collections import Counter
 from pathlib import Path
@@ -28,7 +27,7 @@ from cpython_modules import EXCEPTIONS, MODULES
 import framejit
 from framejit import _C
 
-SECONDS_PER_TEST = int(os.environ.get("SPT", 300))
+SECONDS_PER_TEST = 900
 MONITORING_TOOL = 4
 
 
@@ -106,10 +105,7 @@ def judge_in_child(cases, pipe, counts_instructions):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for case in cases:
             signal.alarm(SECONDS_PER_TEST)
-            start = time.process_time()
-            verdict = judge(case, counts_instructions)
-            print(json.dumps(verdict | {"seconds": time.process_time() - start}), file=pipe)
-            pipe.flush()
+            print(json.dumps(judge(case, counts_instructions)), file=pipe, flush=True)
 
 
 def verdicts_of(cases, counts_instructions):

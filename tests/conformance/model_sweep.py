@@ -8,7 +8,6 @@ import argparse
 import json
 import multiprocessing
 import sys
-import time
 import traceback
 import warnings
 from collections.abc import Mapping
@@ -52,32 +51,27 @@ def randomised(model):
     return model.eval()
 
 
-def first_call_seconds(model, make_inputs, compiled):
-    """Checks every call against eager."""
-    seconds = []
+def check_calls(model, make_inputs, compiled):
     for call in range(CALLS):
         args, kwargs = make_inputs()
         torch.manual_seed(call)
         want = model(*args, **kwargs)
         torch.manual_seed(call)
-        start = time.process_time()
-        got = compiled(*args, **kwargs)
-        seconds.append(time.process_time() - start)
-        assert_matches(got, want)
-    return seconds[0]
+        assert_matches(compiled(*args, **kwargs), want)
 
 
 def with_framejit(model, make_inputs):
     _C.set_test_mode(strict=True)
     compiled = framejit.compile(model, fullgraph=True)
-    seconds = first_call_seconds(model, make_inputs, compiled)
-    assert framejit.stats()["replays"] > 0, "no call was served by a trace"
-    return framejit.stats() | {"seconds": seconds, "report": framejit.explain(compiled)}
+    check_calls(model, make_inputs, compiled)
+    stats = framejit.stats()
+    assert stats["replays"] > 0, "no call was served by a trace"
+    return stats | {"report": framejit.explain(compiled)}
 
 
 def with_torch_compile(model, make_inputs):
-    compiled = torch.compile(model, backend="eager", fullgraph=True)
-    return {"seconds": first_call_seconds(model, make_inputs, compiled)}
+    check_calls(model, make_inputs, torch.compile(model, backend="eager", fullgraph=True))
+    return {}
 
 
 COMPILERS = {"framejit": with_framejit, "torch.compile": with_torch_compile}
@@ -100,16 +94,13 @@ def measure_in_child(name, compiler):
         return {"error": "crash", "report": ""} if task.exception() else task.result()
 
 
-def cells(ours, theirs):
-    if "error" in ours:
-        yield from [ours["error"], "", "", ""]
-    else:
-        yield "yes"
-        yield f"{ours['recorded_ops']} of {ours['recorded_ops'] + ours['missed_ops']}"
-        yield str(ours["recordings"])
-        yield f"{ours['seconds']:.2f}"
-    yield theirs.get("error", "yes" if theirs else "")
-    yield f"{theirs['seconds']:.2f}" if "seconds" in theirs else ""
+def cell(result):
+    if "error" in result:
+        return f"no: {result['error']}"
+    if "recorded_ops" not in result:
+        return "yes"
+    captured = result["recorded_ops"]
+    return f"yes, {captured} of {captured + result['missed_ops']} operators"
 
 
 def print_totals(results):
@@ -138,14 +129,12 @@ def main():
     transformers.logging.set_verbosity_error()
     torch.set_num_threads(1)
     results = {compiler: {} for compiler in options.compilers}
-    print("| Model | Whole | Operators captured | Traces | First call, s", end=" ")
-    print("| torch.compile: whole | First call, s |\n" + "|---" * 7 + "|")
+    print("|", " | ".join(["Model", *results]), "|\n|---|" + "---|" * len(results))
     for name in (name for name in ARCHITECTURES if any(part in name for part in options.k)):
-        row = {compiler: measure_in_child(name, compiler) for compiler in options.compilers}
-        for compiler, result in row.items():
-            results[compiler][name] = result
-        ours, theirs = row.get("framejit", {"error": ""}), row.get("torch.compile", {})
-        print("|", " | ".join([name, *cells(ours, theirs)]), "|", flush=True)
+        for compiler, rows in results.items():
+            rows[name] = measure_in_child(name, compiler)
+        cells = [cell(rows[name]) for rows in results.values()]
+        print("|", " | ".join([name, *cells]), "|", flush=True)
     if options.json:
         options.json.write_text(json.dumps(results, indent=1))
     print_totals(results)

@@ -6,6 +6,7 @@
 #include "guards/tensors.h"
 #include "tracer/cpython/internals.h"
 #include "tracer/cpython/layout.h"
+#include "tracer/disturbance.h"
 
 namespace framejit::tracer {
 
@@ -70,6 +71,8 @@ Value Heap::field(Value owner, Py_ssize_t offset) {
   note_read(owner, offset);
   Contents& contents = contents_[owner.id];
   if (const auto found = contents.fields.find(offset); found != contents.fields.end()) {
+    if (!builder_.is_fresh(owner))
+      expect_undisturbed(field_at(owner.object, offset) == found->second.object);
     return found->second;
   }
   if (contents.is_blank) return {};
@@ -194,7 +197,10 @@ void Heap::remember_items(Value sequence, const Values& items) {
 Values& Heap::known_items(Value list) {
   read(list, {Place::Kind::kList});
   std::optional<Values>& items = contents_[list.id].items;
-  if (items) return *items;
+  if (items) {
+    expect_undisturbed(std::ssize(*items) == Py_SIZE(list.object));
+    return *items;
+  }
   settle_writes(list);
   builder_.guard(Op::kGuardSize, Py_SIZE(list.object), {list});
   return items.emplace(Py_SIZE(list.object));
@@ -210,12 +216,14 @@ Py_ssize_t Heap::size(Value sequence) {
 }
 
 Value Heap::item(Value sequence, Py_ssize_t index) {
-  PyObject* observed = items_of(sequence.object)[index];
   if (PyList_Check(sequence.object)) {
     Value& known = known_items(sequence)[index];
+    PyObject* observed = items_of(sequence.object)[index];
     if (!known) known = builder_.load(Op::kLoadItem, index, {sequence}, observed);
+    expect_undisturbed(known.object == observed);
     return known;
   }
+  PyObject* observed = items_of(sequence.object)[index];
   if (builder_.is_constant(sequence)) return builder_.constant(observed);
   size(sequence);
   const Py_ssize_t offset = cpython::tuple_item(index);

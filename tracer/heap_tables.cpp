@@ -3,6 +3,7 @@
 
 #include "guards/objects.h"
 #include "guards/tensors.h"
+#include "tracer/disturbance.h"
 #include "tracer/heap.h"
 
 namespace framejit::tracer {
@@ -166,7 +167,10 @@ Value Heap::find(Value table, Value key) {
   if (entry == nullptr && contents_[table.id].has_all_entries) return {};
   if (entry == nullptr || (entry->is_present && !entry->value))
     entry = &load_entry(table, modelled);
-  return entry->is_present ? entry->value : Value{};
+  const Value value = entry->is_present ? entry->value : Value{};
+  if (!builder_.is_fresh(table) && PyDict_Check(table.object) && PyUnicode_CheckExact(key.object))
+    expect_undisturbed(PyDict_GetItem(table.object, key.object) == value.object);
+  return value;
 }
 
 void Heap::insert(Value table, Value key, Value value) {

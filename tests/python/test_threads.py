@@ -1,5 +1,7 @@
 import sys
 import threading
+import time
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -97,3 +99,31 @@ def test_reset_while_other_threads_replay():
                 framejit.reset()
 
     run_together(work)
+
+
+@pytest.mark.parametrize("read", [lambda state: state.count, lambda state: state.items[0]])
+def test_a_recording_sees_what_another_thread_stores_during_an_operator(read):
+    state = types.SimpleNamespace(count=0, items=[0])
+    is_done = False
+
+    def meddle():
+        while not is_done:
+            state.count += 1
+            state.items[0] += 1
+            time.sleep(0)
+
+    @framejit.compile
+    def watch(x):
+        seen = []
+        for _ in range(100):
+            x = x @ x
+            seen.append(read(state))
+        return seen
+
+    thread = threading.Thread(target=meddle)
+    thread.start()
+    seen = watch(torch.eye(256))
+    is_done = True
+    thread.join()
+    assert seen[0] < seen[-1]
+    assert framejit.stats()["recorded_ops"] == 100

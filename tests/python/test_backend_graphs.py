@@ -42,6 +42,8 @@ library.impl("positives", lambda x: x[x > 0], "CPU")
 library.define("triple(Tensor x) -> Tensor")
 library.impl("triple", lambda x: x * 3, "CompositeExplicitAutograd")
 torch.library.register_fake("backend_test::triple", torch.empty_like, lib=library)
+library.define("upright(Tensor(a) x) -> Tensor(a)")
+library.impl("upright", lambda x: x if x.sum() > 0 else -x, "CPU")
 library.define("lists(Tensor x) -> (Tensor[], Tensor, Tensor[])")
 library.impl("lists", lambda x: ([x * 2], x + 1, [x.sin(), x.sum(0)]), "CompositeExplicitAutograd")
 
@@ -386,6 +388,16 @@ def test_write_after_an_operator_without_a_meta_kernel_happens_once(recorder):
         total.add_(mean_of_positives(x))
 
     check(fn, recorder, [(torch.tensor([1.0, last]), torch.zeros(())) for last in (1, 1, -1, 1)])
+
+
+def test_operator_without_a_meta_kernel_may_come_to_return_its_argument(recorder):
+    def fn(x):
+        doubled = x * 2
+        torch.ops.backend_test.upright(doubled).add_(1)
+        return doubled * 3
+
+    check(fn, recorder, [(torch.full((2,), value),) for value in (-1.0, -1.0, 1.0, 1.0)])
+    assert recorder.runs > 0
 
 
 def test_splitting_ops_give_the_backend_each_piece(recorder):

@@ -13,8 +13,6 @@ from torch import fx
 from torch._dynamo.exc import BackendCompilerFailed, InvalidBackend, RestartAnalysis
 from torch._guards import TracingContext, tracing
 from torch._ops import OpOverload
-from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
-from torch.utils._pytree import tree_map_only
 
 from framejit._backend.examples import make_tensor, type_of
 from framejit._backend.fakes import Fakes
@@ -163,26 +161,3 @@ def _example(node: fx.Node, known: Mapping[int, Any]) -> Any:
     if id(fake) in known or not isinstance(fake, torch.Tensor):
         return known.get(id(fake), fake)
     return make_tensor(type_of(fake), is_leaf=fake.is_leaf)
-
-
-def find_untraceable(gm: fx.GraphModule, fakes: Fakes, error: BaseException) -> set[str]:
-    """The operators that AOTAutograd's tensors cannot run, if `error` is what one raises."""
-    messages = {}
-    for node in gm.graph.nodes:
-        if isinstance(node.target, OpOverload):
-            args, kwargs = fx.map_arg((node.args, node.kwargs), lambda n: n.meta["example_value"])
-            try:
-                with fakes.mode, torch.no_grad():
-                    node.target(*args, **kwargs)
-                    with FunctionalTensorMode():
-                        args, kwargs = tree_map_only(
-                            torch.Tensor, FunctionalTensor.to_functional, (args, kwargs)
-                        )
-                        node.target(*args, **kwargs)
-            except Exception as refusal:  # Torch has several ways to say so.
-                messages[node.target.name()] = (type(refusal), str(refusal).partition("\n")[0])
-    is_cause = any(
-        isinstance(error, kind) and (kind is not RuntimeError or message in str(error))
-        for kind, message in messages.values()
-    )
-    return set(messages) if is_cause else set()

@@ -59,7 +59,8 @@ def infer_results(backend: Backend, graph: Graph, returned: object) -> Inferred 
 
 def _presume(backend: Backend, graph: Graph, reals: list[torch.Tensor]) -> Inferred | None:
     (call,) = graph.calls
-    is_plain = all(str(each.type) == "Tensor" for each in call.operator._schema.returns)
+    returns = call.operator._schema.returns
+    is_plain = all(str(each.type) == "Tensor" and not each.alias_info for each in returns)
     if (
         call.name.startswith("aten::")
         or call.name in backend.refuted

@@ -10,13 +10,14 @@ from torch import fx
 from torch._dynamo.exc import BackendCompilerFailed, TensorifyScalarRestartAnalysis
 from torch._dynamo.symbolic_convert import TensorifyState
 
-from framejit._backend.backend import Backend, Compiled, find_untraceable
+from framejit._backend.backend import Backend, Compiled
 from framejit._backend.examples import private_copy
 from framejit._backend.factors import separate_factors
 from framejit._backend.fakes import Fakes
 from framejit._backend.forms import Graph
 from framejit._backend.fx_graph import Labels, number_name, write_module
 from framejit._backend.shape_guards import ShapeGuards
+from framejit._backend.untraceable import find_untraceable
 
 # The values of a graph's symbols, and then its inputs.
 type Arguments = tuple[Any, ...]

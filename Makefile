@@ -25,8 +25,8 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1
 LINT_PACKAGES := clang-format-22 clang-tidy-22 libomp-22-dev
 LIST_FILES := git ls-files -z --cached --others --exclude-standard --
 
-.PHONY: build demo test test-tracer test-matrix bench spline spline-bench gpu-wheel lint format \
-        setup lint-setup configure
+.PHONY: build demo test test-tracer test-matrix cpython-tests sweep bench spline spline-bench \
+        gpu-wheel lint format setup lint-setup configure
 .NOTPARALLEL:
 
 build: configure
@@ -45,6 +45,12 @@ test-tracer: build
 
 test-matrix:
 	for version in $(PYTHON_VERSIONS); do $(MAKE) test PYTHON_VERSION=$$version || exit; done
+
+cpython-tests: build
+	$(VENV)/bin/python tests/conformance/cpython_suite.py $(ARGS)
+
+sweep: build
+	$(VENV)/bin/python tests/conformance/model_sweep.py $(ARGS)
 
 bench: build
 	$(VENV)/bin/python -m benchmarks $(ARGS)

@@ -29,6 +29,9 @@ EXCEPTIONS = {
         exceptions.PEP626Tests.test_lineno_after_other_except
         exceptions.PEP626Tests.test_lineno_in_try raise.TestTracebackType.test_attrs
     """,
+    "a traced list.sort misses a change to the list that is undone before the sort ends": """
+        sort.*.test_bug453523 sort.*.test_undetected_mutation sort.*.test_key_with_mutating_del
+    """,
     "a traced chain or islice cannot be pickled, which CPython 3.14 no longer offers": """
         itertools.TestBasicOps.test_chain_reducible itertools.TestBasicOps.test_islice
     """,

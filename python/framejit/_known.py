@@ -114,8 +114,14 @@ BOUND_LIKE_FUNCTIONS = (
     *(Compiled, Disabled, CACHE_WRAPPER),
     *([functools.partial] if versions.PARTIAL_BINDS else []),
 )
-FUNCTION_LABELS = _own(
-    [types.FunctionType], "__annotations__ __name__ __qualname__ __type_params__"
+# Those that are members in this version are stored as fields instead.
+FUNCTION_LABELS = tuple(
+    label
+    for label in _own(
+        [types.FunctionType],
+        "__annotate__ __annotations__ __doc__ __module__ __name__ __qualname__ __type_params__",
+    )
+    if isinstance(label, types.GetSetDescriptorType)
 )
 GETTERS = {
     operator.attrgetter: standins.get_attributes,

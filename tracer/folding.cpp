@@ -60,6 +60,15 @@ void guard_type_expression(Tracer& t, Value value, int depth) {
   t.values.guard_identity(value);
 }
 
+// A test that is repeated on the same values is decided once, so a loop does not seem to branch on
+// data when it only asks about a setting. Any other result is a new object each time.
+Builder::Reuse reuse_of(Value callee, const Arguments& arguments) {
+  const PyRef result = arguments.pass_to(callee.object);
+  PyErr_Clear();
+  return result && PyBool_Check(result.get()) ? Builder::Reuse::kUntilSettingsChange
+                                              : Builder::Reuse::kNever;
+}
+
 }  // namespace
 
 PyRef freeze(Tracer& t, Value value) { return freeze_nested(t, value, 0); }
@@ -93,7 +102,7 @@ Value fold(Tracer& t, Value callee, const Arguments& arguments) {
     for (Value& argument : frozen.values) {
       if (argument.id == ir::kNoValue) argument = t.values.constant(argument.object);
     }
-    const Value result = t.values.query(callee, frozen, Builder::Reuse::kNever);
+    const Value result = t.values.query(callee, frozen, reuse_of(callee, frozen));
     t.values.mark_derived(result, frozen.values);
     note_integer_arithmetic(t, result, callee, frozen);
     return result;

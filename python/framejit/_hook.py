@@ -67,11 +67,13 @@ def roots_for(target: object) -> list[tuple[str, str | None, "_C.Description | N
     is_method = isinstance(target, types.MethodType)
     routines = {id(routine) for routine in _routines_of(target)}
     owner = getattr(target, "__self__", None) if is_method else None
+    # A scheduler gives its optimizer a `step` of its own, which is a plain function.
+    own_step = vars(target).get("step") if isinstance(target, torch.optim.Optimizer) else None
 
     def is_wanted(subject: int, routine: int) -> bool:
         if isinstance(owner, _SUBJECT_CLASSES):
             return subject == id(owner) and routine in routines
-        return subject == id(target) or routine in routines
+        return subject in (id(target), id(own_step)) or routine in routines
 
     return sorted(_C.describe_roots(is_wanted), key=lambda root: root[0])
 

@@ -221,6 +221,22 @@ def test_a_short_constant_loop_is_one_graph():
     assert framejit.stats()["recordings"] == framejit.stats()["graphs"] == 1
 
 
+def test_a_test_of_a_setting_is_decided_anew_only_when_it_changes():
+    def decay(x, settings, last):
+        for count in range(40):
+            if count == last:
+                settings["rate"] -= 0.5
+            x = x * settings["rate"] if settings["rate"] > 0 else x + 1
+        return x
+
+    fast, x = framejit.compile(decay), torch.randn(3)
+    for rate in (1.0, 1.1, 0.9):
+        assert_same(fast(x, {"rate": rate}, 5), decay(x, {"rate": rate}, 5))
+    assert framejit.stats()["recordings"] == framejit.stats()["graphs"] == 1
+    for rate in (0.25, -1.0, 0.5, 1.0) * 3:
+        assert_same(fast(x, {"rate": rate}, 5), decay(x, {"rate": rate}, 5))
+
+
 def test_a_loop_over_flattened_lists_is_one_graph():
     def total(groups):
         return sum(x.sin() for x in itertools.chain.from_iterable(groups))

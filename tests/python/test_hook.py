@@ -132,6 +132,18 @@ def test_the_callees_of_a_training_loop_are_the_roots(epochs):
     assert framejit.explain(optimizer.step).startswith("Adam.step for Adam")
 
 
+def test_an_optimizer_with_a_scheduler_is_one_trace_and_is_explained():
+    parameters = [nn.Parameter(torch.ones(2)) for _ in range(24)]
+    optimizer, idle = torch.optim.AdamW(parameters), torch.optim.AdamW(parameters)
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, CALLS)
+    for _ in range(CALLS):
+        torch.stack(parameters).sum().backward()
+        optimizer.step()
+        scheduler.step()
+    assert framejit.explain(optimizer).startswith("Adam.step: 1 trace")
+    assert "not compiled it on its own" in framejit.explain(idle)
+
+
 def test_every_kind_of_parameter_is_passed_on():
     def mix(a, /, b, c=2, *rest, d, e=5, **more):
         return a * b + c + sum(rest) + d * e, rest, more

@@ -84,6 +84,18 @@ def test_hundreds_of_parameters_of_any_size_take_a_few_launches(foreach):
     assert len(graph.splitlines()) <= 5, graph
 
 
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_tests_of_settings_do_not_cut_the_loop_over_parameters(name):
+    def one_cycle(optimizer):  # It varies the momentum too.
+        return optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=40)
+
+    make = functools.partial(OPTIMIZERS[name], foreach=False)
+    want, _, _ = run(make, lambda step: step, one_cycle, SHAPES * 2, steps=10)
+    got, _, change = run(make, framejit.compile, one_cycle, SHAPES * 2, steps=10)
+    assert_same(got, want)
+    assert change["replays"] == change["calls"] == 6
+
+
 def test_a_whole_training_step_is_compiled():
     def train(model, optimizer, x, target):
         optimizer.zero_grad()

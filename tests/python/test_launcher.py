@@ -104,3 +104,16 @@ for _ in range(3): threading.Thread(target=serve, args=(torch.ones(2),), daemon=
 while len(waiting) < 3: time.sleep(0.01)
 """
     assert python("-m", "framejit", "-c", program) == (0, "", "")
+
+
+def test_the_first_recording_may_come_near_the_recursion_limit():
+    program = """
+import framejit, sys, torch
+def step(x): return x * 2
+def descend(depth):
+    return descend(depth - 1) if depth else [step(torch.ones(())).item() for _ in range(12)]
+sys.setrecursionlimit(60)
+assert descend(45) == [2] * 12
+assert framejit.stats()["replays"] > 0
+"""
+    assert python("-m", "framejit", "-c", program) == (0, "", "")

@@ -86,6 +86,7 @@ lint-setup:
 
 configure: setup
 	@$(MAKE) --no-print-directory --silent $(BUILD)/build.ninja
+	@cmake --build $(BUILD) --target build.ninja >/dev/null # clang-tidy needs current commands
 
 # CMake caches the paths of Python's headers, so another environment needs a fresh configuration.
 $(BUILD)/build.ninja: $(VENV)/pyvenv.cfg

@@ -36,7 +36,7 @@ class ObjectCache : public testing::Test {
         llvm::cantFail(llvm::cantFail(llvm::orc::JITTargetMachineBuilder::detectHost())
                            .setCPU(processor)
                            .createTargetMachine());
-    const std::string object = "code of " + name + " for " + processor;
+    std::string object = "code of " + name + " for " + processor;
     bool is_compiled = false;
     const auto compile = [&] {
       is_compiled = true;

@@ -190,9 +190,12 @@ def test_reset_gives_back_every_reference():
 
 
 def test_a_collection_inside_the_call_frees_what_the_call_dropped():
+    class Holder:  # Not a module: once Dynamo has run, it notes each new one's address.
+        pass
+
     @framejit.compile(fullgraph=True)
     def drop_and_collect(x):
-        holder = torch.nn.Module()
+        holder = Holder()
         holder.cycle, holder.value = [holder], x + 1
         references = weakref.ref(holder), weakref.ref(holder.value)
         total = holder.value.sum()

@@ -34,6 +34,8 @@ include(cmake/backends.cmake)
 include(cmake/autodiff.cmake)
 # Cutting graphs into pieces: at operators, or by what a backend supports.
 include(cmake/splitting.cmake)
+# Computing once what follows from weights alone.
+include(cmake/freezing.cmake)
 # The process-wide hook.
 include(cmake/hook.cmake)
 # Headers and a CMake package for hosts, and framejit-python.

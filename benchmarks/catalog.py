@@ -16,10 +16,10 @@ WORKLOADS: dict[str, Callable[[Jit, Device], Step]] = {
 }
 
 
-def _framejit(mode: str | None = None) -> Jit:
+def _framejit(mode: str | None = None, **options: bool) -> Jit:
     import framejit
 
-    return functools.partial(framejit.compile, mode=mode)
+    return functools.partial(framejit.compile, mode=mode, options=options)
 
 
 def _framejit_dynamic() -> Jit:
@@ -28,15 +28,24 @@ def _framejit_dynamic() -> Jit:
     return recorded_at_other_sizes
 
 
+def _inductor_freeze() -> Jit:
+    from torch._inductor import config
+
+    config.freezing = True  # Dynamo reads it too, so `options` would come too late.
+    return torch.compile
+
+
 # Each gives a `jit`. Importing a compiler is part of its cold time, so it happens in the call.
 COMPILERS: dict[str, Callable[[], Jit]] = {
     "eager": lambda: lambda fn: fn,
     "framejit": _framejit,
     "framejit-dynamic": _framejit_dynamic,
+    "framejit-freeze": lambda: _framejit(freeze=True),
     "framejit-reduce-overhead": lambda: _framejit("reduce-overhead"),
     "inductor": lambda: torch.compile,
+    "inductor-freeze": _inductor_freeze,
     "reduce-overhead": lambda: functools.partial(torch.compile, mode="reduce-overhead"),
 }
 FRAMEJIT_MODES = ("framejit", "framejit-reduce-overhead")
-ALL_OF_FRAMEJIT = (*FRAMEJIT_MODES, "framejit-dynamic")
+ALL_OF_FRAMEJIT = (*FRAMEJIT_MODES, "framejit-dynamic", "framejit-freeze")
 TORCH_COMPILE_MODES = ("inductor", "reduce-overhead")

@@ -46,10 +46,12 @@ def _ratios(name: str, peers: dict[str, Row]) -> Row:
         for compiler, peer in peers.items()
     }
     ratios = {"over_eager": over["eager"]}
-    if "inductor" in over:
-        ratios["over_inductor"] = over["inductor"]
-        ratios["cold_to_inductor"] = row["cold_s"] / peers["inductor"]["cold_s"]
-    if modes := over.keys() & TORCH_COMPILE_MODES:
+    is_frozen = name.endswith("-freeze")  # and so compared only with its like
+    inductor = "inductor-freeze" if is_frozen else "inductor"
+    if inductor in over:
+        ratios["over_inductor"] = over[inductor]
+        ratios["cold_to_inductor"] = row["cold_s"] / peers[inductor]["cold_s"]
+    if not is_frozen and (modes := over.keys() & TORCH_COMPILE_MODES):
         ratios["over_best_mode"] = min(over[mode] for mode in modes)
     if name == "framejit-dynamic" and "framejit" in over:
         ratios["to_static"] = 1 / over["framejit"]

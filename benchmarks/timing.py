@@ -61,7 +61,7 @@ def phases(name: str, compiler: str, folder: Path, settings: Settings) -> Iterat
     step = WORKLOADS[name](lambda fn: timed(jit, fn), device)
     period = step.period
     keep("cold_step", max(3, 2 * period))
-    if compiler == "inductor" and device.type == "cpu":
+    if compiler.startswith("inductor") and device.type == "cpu":
         _assert_inductor_is_vectorised()
     yield {"cold_s": sum(laps)}
 

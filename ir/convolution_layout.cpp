@@ -49,7 +49,11 @@ bool is_overload(const Call& call, std::string_view name) {
   return overload.substr(0, overload.find('.')) == "aten::" + std::string(name);
 }
 
-bool is_convolution(const Graph::Node& node) { return is_overload(node.call, "conv2d"); }
+bool is_packed(const Graph::Node& node) { return node.call.name == kPackedConvolution; }
+
+bool is_convolution(const Graph::Node& node) {
+  return is_packed(node) || is_overload(node.call, "conv2d");
+}
 
 uint32_t operand_at(const Graph::Node& node, size_t argument) {
   return std::get<Operand>(node.call.arguments[argument].value).position;
@@ -62,15 +66,19 @@ TensorType in_format(TensorType type, Format format) {
   return type;
 }
 
+bool is_plain_image(const TensorType& type, Format format) {
+  return type.sizes.size() == 4 && type.dtype == DType::kFloat32 &&
+         type.device.kind == DeviceKind::kCpu && !type.requires_grad &&
+         type == in_format(type, format);
+}
+
 // Whether it can take images in either layout, and give its one image in either.
 bool is_adaptable(const Graph::Node& node) {
   const Call& call = node.call;
   if (call.is_opaque || call.is_random || call.results.size() != 1 || !call.results[0].type)
     return false;
   const auto& [type, alias] = call.results[0];
-  if (type->sizes.size() != 4 || type->dtype != DType::kFloat32 ||
-      type->device.kind != DeviceKind::kCpu || type->requires_grad ||
-      *type != in_format(*type, Format::kContiguous) ||
+  if (!is_plain_image(*type, Format::kContiguous) ||
       (alias ? !alias->is_same_tensor : !call.writes.empty())) {
     return false;
   }
@@ -110,6 +118,7 @@ class Rewriter {
   [[nodiscard]] bool is_moved(GraphValue value) const { return is_moved_[values_[value].root]; }
 
   [[nodiscard]] bool gains(const Graph::Node& convolution, GraphValue result) const {
+    if (is_packed(convolution)) return true;
     const GraphValue image = convolution.operands[operand_at(convolution, 0)];
     const Shape& weight = values_[convolution.operands[operand_at(convolution, 1)]].type->sizes;
     const auto count = [&](GraphValue value) {
@@ -173,6 +182,12 @@ class Rewriter {
 };
 
 }  // namespace
+
+bool can_take_packed_weight(const TensorType& image, const TensorType& result) {
+  return element_count(image.sizes) != 0 && element_count(result.sizes) != 0 &&
+         (is_plain_image(result, Format::kContiguous) ||
+          is_plain_image(result, Format::kChannelsLast));
+}
 
 Graph lay_out_for_convolutions(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, is_convolution) ? Rewriter(graph).run() : graph;

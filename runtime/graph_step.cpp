@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "guards/tensors.h"
+#include "runtime/frozen_values.h"
 #include "runtime/host_steps.h"
 
 namespace torch {
@@ -74,6 +75,8 @@ bool run_graph(const GraphStep* step, Registers registers) {
     for (size_t index = 0; index < inputs.size(); ++index) {
       if (!unpack(step->inputs[index], registers, inputs[index])) return false;
     }
+    const PyRef frozen = step->frozen ? step->frozen->bind(registers, inputs.data()) : PyRef{};
+    if (step->frozen && !frozen) return false;
     c10::SmallVector<c10::IValue, 8> outputs(step->outputs.size());
     run = {inputs.data(), outputs.data(),
            reinterpret_cast<const int64_t*>(registers + step->first_symbol)};

@@ -61,12 +61,15 @@ struct ResidualStep {
 // An unexpected error is left set; an unexpected result is left in its register.
 bool run_residual(const ResidualStep* step, Registers registers);
 
+class FrozenValues;
+
 struct GraphStep {
   struct Input {
     Slot slot;
     std::optional<ir::NumberKind> number;
   };
   std::unique_ptr<CompiledGraph> graph;
+  std::shared_ptr<const FrozenValues> frozen;  // if any; it replaces the inputs that are None
   std::vector<Input> inputs;
   std::vector<int32_t> outputs;
   int32_t first_symbol = 0;  // the register

@@ -5,6 +5,7 @@
 #include "guards/objects.h"
 #include "guards/tensors.h"
 #include "runtime/autograd_graph.h"
+#include "runtime/frozen_values.h"
 #include "runtime/piecewise_graph.h"
 #include "runtime/program.h"
 #include "runtime/register_plan.h"
@@ -66,6 +67,7 @@ class Lowering {
         plan_(plan_registers(trace_, schedule_)) {}
 
   void run() {
+    if (options_.freeze) weights_ = find_weights(trace_, recording_.constants);
     for (size_t index = 0; index < schedule_.segments.size(); ++index) lower_segment(index);
     for (const partition::Exit& exit : schedule_.exits) {
       Program::Exit& lowered = program_.exits.emplace_back();
@@ -303,16 +305,20 @@ class Lowering {
 
   GlueStep graph_step(const partition::GraphPart& part, bool must_keep_gil) {
     GraphStep& step = program_.graph_steps.emplace_back();
-    step.graph =
-        compile_in_pieces(part.graph, options_.splitting_ops, options_, compile_with_autodiff);
-    step.first_symbol = plan_.first_symbol;
-    step.releases_gil = step.graph->is_long_running() && !must_keep_gil;
+    std::vector<bool> is_weight;
     for (size_t index = 0; index < part.inputs.size(); ++index) {
+      is_weight.push_back(weights_.contains(part.inputs[index]));
       step.inputs.push_back({slot(part.inputs[index])});
       if (const auto* kind = std::get_if<ir::NumberKind>(&part.graph.inputs[index])) {
         step.inputs.back().number = *kind;
       }
     }
+    std::optional<ir::Graph> rest;
+    if (options_.freeze) rest = freeze(part.graph, is_weight, options_, step);
+    step.graph = compile_in_pieces(rest ? *rest : part.graph, options_.splitting_ops, options_,
+                                   compile_with_autodiff);
+    step.first_symbol = plan_.first_symbol;
+    step.releases_gil = step.graph->is_long_running() && !must_keep_gil;
     for (const ValueId id : part.outputs) step.outputs.push_back(plan_.registers[id]);
     return call_step(run_graph, step);
   }
@@ -358,6 +364,7 @@ class Lowering {
   Program& program_;
   partition::TraceSchedule schedule_;
   RegisterPlan plan_;
+  std::unordered_set<ValueId> weights_;
   std::vector<GlueStep> steps_;
 };
 

@@ -74,6 +74,7 @@ struct Program {
 struct LoweringOptions : CompiledGraph::Options {
   std::vector<std::string> splitting_ops;  // "aten::add", or with its overload: "aten::add.Tensor"
   PyRef backend;                           // a custom one, which then does its own splitting
+  bool freeze = false;
 };
 
 // The program refers into the recording, which must outlive it. May throw BackendFailure.

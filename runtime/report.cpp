@@ -4,6 +4,7 @@
 
 #include "guards/describe.h"
 #include "ir/trace_text.h"
+#include "runtime/frozen_values.h"
 
 namespace framejit::runtime {
 namespace {
@@ -94,7 +95,8 @@ PyRef report(const CompiledTrace& trace) {
   }
   List graphs;
   for (const GraphStep& step : trace.program.graph_steps)
-    graphs.add("s", step.graph->describe().c_str());
+    graphs.add("s",
+               ((step.frozen ? step.frozen->describe() : "") + step.graph->describe()).c_str());
   for (const BackendStep& step : trace.program.backend_steps)
     graphs.add("s", describe(step).c_str());
   const std::string name = "trace " + std::to_string(trace.number);

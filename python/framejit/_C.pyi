@@ -11,6 +11,7 @@ class Options(TypedDict):
     reduce_overhead: bool
     splitting_ops: tuple[str, ...]
     backend: Any  # None, or a framejit._backend.backend.Backend
+    freeze: bool
 
 @type_check_only
 class TraceDescription(TypedDict):
@@ -48,6 +49,7 @@ class Compiled:
         reduce_overhead: bool,
         splitting_ops: tuple[str, ...],
         backend: object,
+        freeze: bool,
     ) -> Compiled: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type | None = None, /) -> Callable[..., Any]: ...

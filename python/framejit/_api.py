@@ -59,20 +59,23 @@ def compile(
         fullgraph: raise `TraceError` if the recorder has to hand a frame to CPython.
         dynamic: whether sizes and numbers are run-time values; None decides by what varies.
         mode: one of torch.compile's mode names.
-        options: "splitting_ops" lists operators at which graphs are cut. Any others are for a
-            custom backend.
+        options: "splitting_ops" lists operators at which graphs are cut. "freeze" computes
+            once what follows from parameters and buffers alone. Any others are for a custom
+            backend.
         disable: return `model` itself, as FRAMEJIT_DISABLE=1 does.
     """
     _check_choice("fullgraph", fullgraph, (False, True))
     _check_choice("dynamic", dynamic, (None, False, True))
     _check_choice("disable", disable, (False, True))
     splitting_ops, other_options = split_options(options)
-    custom = None
+    custom, freeze = None, False
     if backend is None or backend == "eager":
         _check_choice("mode", mode, _MODES)
+        freeze = other_options.pop("freeze", False)
+        _check_choice("freeze", freeze, (False, True))
         if other_options:
             unknown = _listed(tuple(other_options))
-            raise ValueError(f"unknown options {unknown}; valid values: 'splitting_ops'")
+            raise ValueError(f"unknown options {unknown}; valid values: 'splitting_ops', 'freeze'")
     elif isinstance(backend, str) or callable(backend):
         from framejit._backend.backend import Backend  # It imports torch._dynamo, which is slow.
 
@@ -88,6 +91,7 @@ def compile(
         reduce_overhead=mode in _CUDA_GRAPH_MODES,
         splitting_ops=splitting_ops,
         backend=custom,
+        freeze=freeze,
     )
 
     def decorate(target: Callable[..., Any]) -> Callable[..., Any]:

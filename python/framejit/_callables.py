@@ -22,6 +22,7 @@ def wrap_compiled(
     reduce_overhead: bool = False,
     splitting_ops: tuple[str, ...] = (),
     backend: object = None,
+    freeze: bool = False,
 ) -> Wrapper:
     return _named(
         _C.Compiled(
@@ -32,6 +33,7 @@ def wrap_compiled(
             reduce_overhead=reduce_overhead,
             splitting_ops=splitting_ops,
             backend=backend,
+            freeze=freeze,
         )
     )
 

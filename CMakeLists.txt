@@ -40,6 +40,7 @@ include(cmake/freezing.cmake)
 include(cmake/hook.cmake)
 # Headers and a CMake package for hosts, and framejit-python.
 include(cmake/embedding.cmake)
+include(cmake/licenses.cmake)
 
 if(FRAMEJIT_BUILD_TESTS)
   enable_testing()

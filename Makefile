@@ -26,7 +26,7 @@ LINT_PACKAGES := clang-format-22 clang-tidy-22 libomp-22-dev
 LIST_FILES := git ls-files -z --cached --others --exclude-standard --
 
 .PHONY: build demo test test-tracer test-matrix cpython-tests sweep bench spline spline-bench \
-        gpu-wheel lint format setup lint-setup configure
+        wheel test-install gpu-wheel lint format setup lint-setup configure
 .NOTPARALLEL:
 
 build: configure
@@ -60,6 +60,19 @@ spline: build
 
 spline-bench: build
 	scripts/spline/python.sh -m benchmarks -k spline_net $(ARGS)
+
+# With make's compilers, and a build folder as deep as its own, ccache has every object already.
+wheel test-install: export CC := cc
+wheel test-install: export CXX := c++
+wheel test-install: export SKBUILD_BUILD_DIR := build-wheel$(SUFFIX)
+wheel test-install: export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+wheel: setup
+	rm -f dist/framejit-*.whl
+	$(VENV)/bin/pip wheel --no-index --no-deps --no-build-isolation --wheel-dir dist .
+
+test-install: wheel
+	$(VENV)/bin/pytest tests/installed --pip dist/framejit-*.whl --pip "git+file://$(CURDIR)" $(ARGS)
 
 gpu-wheel:
 	@scripts/install-system-packages.sh $(BUILD_PACKAGES)

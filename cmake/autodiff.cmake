@@ -29,7 +29,5 @@ endif()
 set(autograd_sources runtime/autograd_graph.cpp runtime/autograd_node.cpp
                      runtime/autograd_region.cpp runtime/value_table.cpp)
 target_sources(_C PRIVATE ${autograd_sources})
-# GCC sees uninitialised reads in the constructor of c10::SmallVector.
-set_source_files_properties(${autograd_sources} PROPERTIES COMPILE_OPTIONS
-                            $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+allow_small_vectors(${autograd_sources})
 target_link_libraries(_C PRIVATE framejit_autodiff)

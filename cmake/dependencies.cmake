@@ -36,7 +36,17 @@ target_link_options(torch_cpu INTERFACE -fopenmp)
 target_link_libraries(torch_cpu INTERFACE ${TORCH_ROOT}/lib/libtorch_cpu.so
                       ${TORCH_ROOT}/lib/libc10.so)
 
-find_program(LLVM_CONFIG llvm-config-22 REQUIRED)
+# GCC sees uninitialised reads in the constructor of c10::SmallVector, in the files given here.
+function(allow_small_vectors)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS
+                              $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+endfunction()
+
+find_program(LLVM_CONFIG llvm-config-22)
+if(NOT LLVM_CONFIG)
+  message(FATAL_ERROR "framejit needs LLVM 22 with its static libraries (Debian's llvm-22-dev), but "
+                      "llvm-config-22 is not on PATH. If it has another name, set LLVM_CONFIG to it.")
+endif()
 execute_process(COMMAND ${LLVM_CONFIG} --includedir OUTPUT_VARIABLE llvm_include
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 execute_process(COMMAND ${LLVM_CONFIG} --link-static --libfiles orcjit x86codegen nvptxcodegen

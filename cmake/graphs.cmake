@@ -79,8 +79,5 @@ add_library(
   runtime/run_sizes.cpp
   runtime/workspace.cpp)
 target_link_libraries(framejit_graphs PUBLIC framejit_ir llvm torch_cpu ${CMAKE_DL_LIBS})
-# GCC sees uninitialised reads in the constructor of c10::SmallVector.
-set_source_files_properties(
-  runtime/cpu_device.cpp runtime/cuda/device_scope.cpp runtime/cuda/launch.cpp
-  runtime/fused_graph.cpp runtime/graph_variants.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+allow_small_vectors(runtime/cpu_device.cpp runtime/cuda/device_scope.cpp runtime/cuda/launch.cpp
+                    runtime/fused_graph.cpp runtime/graph_variants.cpp)

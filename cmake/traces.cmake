@@ -80,9 +80,8 @@ Python_add_library(
   tracer/varying_arguments.cpp
   tracer/wrappers.cpp
   tracer/tensor_calls.cpp)
-# GCC sees uninitialised reads in the constructor of c10::SmallVector.
-set_source_files_properties(guards/sizes.cpp guards/tensor_check.cpp runtime/graph_step.cpp runtime/program.cpp
-                            PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+allow_small_vectors(guards/sizes.cpp guards/tensor_check.cpp runtime/graph_step.cpp
+                    runtime/program.cpp)
 target_link_libraries(_C PRIVATE framejit_trace_ir framejit_graphs framejit_shapes
                                  ${TORCH_ROOT}/lib/libtorch_python.so)
 # LLVM's symbols must stay hidden: another copy in the process would clash with them.

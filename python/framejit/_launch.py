@@ -23,7 +23,12 @@ Runs a Python program, and compiles its hot functions and modules that do tensor
   -c command  run a string, as `python -c` does
   arg ...     the program's own arguments
 
-Python's options go first, as in `python -u -m framejit train.py`."""
+Python's options go first, as in `python -u -m framejit train.py`.
+
+environment variables:
+  FRAMEJIT_DISABLE=1   compile nothing
+  FRAMEJIT_CACHE_DIR   where compiled kernels are kept, by default ~/.cache/framejit
+  FRAMEJIT_LOG         topics to log, separated by commas"""
 
 type _Program = tuple[Callable[..., Any], *tuple[Any, ...]]  # a function and its arguments
 

@@ -12,7 +12,7 @@ add_dependencies(embedding_tests _C)
 add_test(NAME embedding_tests COMMAND embedding_tests)
 
 add_test(NAME installed_package
-         COMMAND ${Python_EXECUTABLE} -m pytest ${PROJECT_SOURCE_DIR}/tests/installed
+         COMMAND ${Python_EXECUTABLE} -m pytest ${PROJECT_SOURCE_DIR}/tests/installed/test_embedding.py
                  --build-dir ${PROJECT_BINARY_DIR})
 
 # Only so that the linter knows how to read it: tests/installed builds it as a project of its own.

@@ -1,17 +1,12 @@
-"""Installs framejit in a fresh virtual environment, and uses it as someone else would."""
+"""Uses an installed framejit as a host or an interpreter."""
 
-import os
 import re
 import shutil
-import subprocess
 import sys
-import sysconfig
-import venv
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-import torch
+from processes import run
 
 HOST = Path(__file__).parents[2] / "examples" / "host"
 PROGRAM = """
@@ -21,33 +16,6 @@ results = [double(torch.ones(())).item() for _ in range(20)]
 print(sys.argv[1:], sys.flags.optimize, sys.prefix, framejit.__path__[0], sum(results))
 sys.exit(3 if framejit.stats()["replays"] > 0 else 4)
 """
-
-
-def run(*command, check=True, **variables):
-    inherited = {k: v for k, v in os.environ.items() if k not in ("VIRTUAL_ENV", "PYTHONPATH")}
-    ended = subprocess.run(
-        command, env=inherited | variables, capture_output=True, text=True, timeout=900
-    )
-    assert ended.returncode == 0 or not check, ended.stdout + ended.stderr
-    return ended
-
-
-@pytest.fixture(scope="module")
-def installed(request, tmp_path_factory):
-    """The environment borrows torch, but cannot see the checkout."""
-    root = tmp_path_factory.mktemp("environment")
-    venv.create(root, symlinks=True)
-    python = root / "bin" / "python"
-    packages = Path(sysconfig.get_path("platlib", "venv", {"platbase": root}))
-    (packages / "torch.pth").write_text(str(Path(torch.__file__).parents[1]))
-    if wheel := request.config.getoption("wheel"):
-        run(python, "-m", "pip", "install", "--no-deps", "--no-index", wheel)
-    else:
-        run("cmake", "--install", request.config.getoption("build_dir"), "--prefix", packages)
-        shutil.move(packages / "bin" / "framejit-python", root / "bin")
-    return SimpleNamespace(
-        root=root, python=python, packages=packages, interpreter=root / "bin" / "framejit-python"
-    )
 
 
 @pytest.mark.parametrize("is_inside", [True, False], ids=["inside", "outside"])

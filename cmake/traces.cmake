@@ -42,6 +42,7 @@ Python_add_library(
   tracer/cpython/internals.c
   tracer/cpython/objects.c
   tracer/cpython/opcodes.cpp
+  tracer/cpython/tables.cpp
   tracer/descriptors.cpp
   tracer/dicts.cpp
   tracer/dispatch_observer.cpp

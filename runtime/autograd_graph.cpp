@@ -6,6 +6,7 @@
 #include "ir/autodiff/plan.h"
 #include "runtime/autograd_node.h"
 #include "runtime/cuda/simulation.h"
+#include "runtime/step_sequence.h"
 
 namespace framejit::runtime {
 namespace {
@@ -101,76 +102,49 @@ class DifferentiatedPart {
   std::vector<GraphValue> saved_inputs_;
 };
 
-class AutogradGraph final : public CompiledGraph {
+struct CompiledPart {
+  CompiledSubgraph recorded;
+  std::optional<DifferentiatedPart> differentiated;
+
+  [[nodiscard]] const CompiledGraph& graph() const {
+    return differentiated ? differentiated->forward() : recorded.graph();
+  }
+};
+
+class AutogradGraph final : public StepSequence<CompiledPart> {
  public:
   AutogradGraph(Plan plan, size_t input_count, const Options& options)
-      : outputs_(std::move(plan.outputs)),
-        input_count_(input_count),
-        value_count_(plan.value_count) {
+      : StepSequence(input_count, plan.value_count, std::move(plan.outputs)) {
     for (Plan::Part& part : plan.parts) {
-      Step& step = steps_.emplace_back(
-          Step{CompiledSubgraph(part.recorded, part.forward ? Options{.fuse = false} : options),
-               std::nullopt, std::move(part.dying), part.is_irreversible});
-      if (part.forward) step.differentiated.emplace(part, options, sizes_);
+      CompiledPart compiled{{part.recorded, part.forward ? Options{.fuse = false} : options}};
+      if (part.forward) compiled.differentiated.emplace(part, options, sizes_);
+      add_step({std::move(compiled), std::move(part.dying), part.is_irreversible});
     }
   }
 
   void run(GraphRun& run) const override {
     std::vector<int64_t> sizes(sizes_.slot_count());
     compute_sizes(sizes_, run.symbols, sizes.data());
-    ValueTable table(value_count_);
-    for (GraphValue input = 0; input < input_count_; ++input)
-      table.borrow(input, run.inputs[input]);
-    for (const Step& step : steps_) {
-      // A write to what an earlier part made commits this part, but not the graph.
-      bool ignored = false;
-      bool& is_committed = step.is_irreversible ? run.is_committed : ignored;
-      if (step.differentiated && step.differentiated->can_run(table)) {
-        step.differentiated->run(table, run.symbols, sizes.data(), is_committed);
+    run_steps(run, [&](const CompiledPart& part, ValueTable& table, bool& is_committed) {
+      if (part.differentiated && part.differentiated->can_run(table)) {
+        part.differentiated->run(table, run.symbols, sizes.data(), is_committed);
       } else {
-        step.recorded.run(table, run.symbols, is_committed);
+        part.recorded.run(table, run.symbols, is_committed);
       }
-      for (const GraphValue dead : step.dying) table.take(dead);
-    }
-    for (size_t i = 0; i < outputs_.size(); ++i) run.outputs[i] = table.take(outputs_[i]);
-  }
-
-  [[nodiscard]] size_t kernel_count() const override {
-    size_t count = 0;
-    for (const Step& step : steps_) count += step.usual().kernel_count();
-    return count;
-  }
-
-  [[nodiscard]] bool is_long_running() const override {
-    return std::ranges::any_of(steps_,
-                               [](const Step& step) { return step.usual().is_long_running(); });
+    });
   }
 
   [[nodiscard]] std::string describe() const override {
     std::string text;
-    for (const Step& step : steps_) {
-      text += step.differentiated ? step.differentiated->describe() : step.usual().describe();
+    for (const Step& step : steps()) {
+      const CompiledPart& part = step.work;
+      text += part.differentiated ? part.differentiated->describe() : part.graph().describe();
     }
     return text;
   }
 
  private:
-  struct Step {
-    CompiledSubgraph recorded;
-    std::optional<DifferentiatedPart> differentiated;
-    std::vector<GraphValue> dying;
-    bool is_irreversible;
-
-    [[nodiscard]] const CompiledGraph& usual() const {
-      return differentiated ? differentiated->forward() : recorded.graph();
-    }
-  };
-
   ir::SizeProgram sizes_;
-  std::vector<Step> steps_;
-  std::vector<GraphValue> outputs_;
-  size_t input_count_;
-  size_t value_count_;
 };
 
 }  // namespace

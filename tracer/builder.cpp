@@ -208,6 +208,12 @@ Value Builder::query(Value callee, const Arguments& arguments, Reuse reuse) {
   return value;
 }
 
+Value Builder::query_unless(PyObject* refusal, Value callee, const Arguments& arguments, Reuse reuse) {
+  const PyRef answer = arguments.pass_to(callee.object);
+  PyErr_Clear();
+  return answer && answer.get() != refusal ? query(callee, arguments, reuse) : Value{};
+}
+
 Value Builder::query_with_answer(Value callee, const Arguments& arguments, PyRef answer) {
   return define(emit(application(Op::kQuery, callee, arguments)), std::move(answer));
 }

@@ -49,6 +49,9 @@ class Builder {
   enum class Reuse : bool { kNever, kUntilSettingsChange };
   // Throws Raised if the call raises.
   Value query(Value callee, const Arguments& arguments, Reuse reuse = Reuse::kUntilSettingsChange);
+  // Nothing, and no trace of the call, if it raises or its answer is `refusal`.
+  Value query_unless(PyObject* refusal, Value callee, const Arguments& arguments,
+                     Reuse reuse = Reuse::kUntilSettingsChange);
 
   // For a query whose answer has changed since the start of the segment, where replay asks it.
   Value query_with_answer(Value callee, const Arguments& arguments, PyRef answer);

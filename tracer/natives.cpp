@@ -14,6 +14,7 @@
 #include "tracer/cpython/internals.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/cpython/py_ref.h"
+#include "tracer/cpython/tables.h"
 #include "tracer/tracer.h"
 
 namespace framejit::tracer {
@@ -156,52 +157,13 @@ PyRef keys_of(Objects a) {
   return PyRef::check(PySequence_Tuple(PyRef::check(base->tp_iter(a[0])).get()));
 }
 
-// `set.copy` may give the members another order.
-PyRef clone_set(Objects a) {
-  PyRef clone = PyRef::check(PySet_New(nullptr));
-  const auto& from = *reinterpret_cast<PySetObject*>(a[0]);
-  auto& to = *reinterpret_cast<PySetObject*>(clone.get());
-  const size_t slots = from.mask + 1;
-  if (slots > PySet_MINSIZE) {
-    setentry* table = PyMem_New(setentry, slots);
-    if (table == nullptr) return PyRef::steal(PyErr_NoMemory());
-    to.table = table;
-  }
-  for (const setentry& entry : std::span(from.table, slots)) {
-    if (entry.hash != -1) Py_XINCREF(entry.key);  // The mark of a removed member is not counted.
-  }
-  std::copy_n(from.table, slots, to.table);
-  to.fill = from.fill;
-  to.used = from.used;
-  to.mask = from.mask;
-  to.finger = from.finger;
-  return clone;
-}
-
-// The key under which an `lru_cache` keeps the result of a call.
-PyRef cache_key(PyObject* wrapper, PyObject* keywords, Objects values) {
-  const bool is_typed = *reinterpret_cast<int*>(&field_at(wrapper, cpython::kCacheIsTyped)) != 0;
-  const Objects names = keywords == Py_None ? Objects{} : items_of(keywords);
-  if (!is_typed && names.empty() && values.size() == 1 &&
-      (PyUnicode_CheckExact(values[0]) || PyLong_CheckExact(values[0]))) {
-    return PyRef::borrow(values[0]);
-  }
-  const Objects positional = values.first(values.size() - names.size());
-  std::vector<PyObject*> parts(positional.begin(), positional.end());
-  if (!names.empty()) parts.push_back(field_at(wrapper, cpython::kCacheKeywordMark));
-  for (size_t index = 0; index < names.size(); ++index)
-    parts.insert(parts.end(), {names[index], values[positional.size() + index]});
-  for (PyObject* value : is_typed ? values : Objects{}) parts.push_back(as_object(Py_TYPE(value)));
-  return tuple_of(parts);
-}
+PyRef clone_set(Objects a) { return cpython::clone_set(a[0]); }
 
 // (lru_cache wrapper, keywords or None, *arguments): what it holds for them, or the empty marker.
 PyRef cached_result(Objects a) {
-  PyObject* found = PyDict_GetItem(field_at(a[0], cpython::kCacheTable),
-                                   cache_key(a[0], a[1], a.subspan(2)).get());
-  if (found == nullptr) return PyRef::borrow(empty_slot);
-  const bool is_bounded = cpython::integer_at(a[0], cpython::kCacheLimit) >= 0;
-  return PyRef::borrow(is_bounded ? field_at(found, cpython::kCacheLinkResult) : found);
+  const Objects keywords = a[1] == Py_None ? Objects{} : items_of(a[1]);
+  PyObject* found = cpython::find_cached_result(a[0], a.subspan(2), keywords);
+  return PyRef::borrow(found == nullptr ? empty_slot : found);
 }
 
 // The descriptor that a bound C method came from, or None.

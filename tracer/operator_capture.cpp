@@ -171,8 +171,9 @@ bool OperatorCapture::rule_out_large_numbers(ObservedCall& observed) {
                           : t_.values.constant(PyRef::check(PyFloat_FromDouble(largest)));
   const Value is_within = t_.values.known("natives.is_within");
   for (const Value number : numbers_) {
-    if (Arguments{number, limit}.pass_to(is_within.object).get() != Py_True) return false;
-    t_.values.specialize(t_.values.query(is_within, {number, limit}));
+    const Value answer = t_.values.query_unless(Py_False, is_within, {number, limit});
+    if (!answer) return false;
+    t_.values.specialize(answer);
   }
   observed.call.may_raise = false;
   return true;

@@ -193,20 +193,22 @@ Outcome model_subscript(Tracer& t, Value callee, const Arguments& a) {
   return call_torch(t, Kind::kTensorOperation, callee, a);
 }
 
-bool holds_scalar_tensor(Value value) {
-  const auto is_scalar = [](PyObject* object) {
-    return guards::is_exact_tensor(object) && observed_type({ir::kNoValue, object}).sizes.empty();
+// Whether `standins.call_with_sizes_read` would replace a tensor in this argument by its number.
+bool has_size_to_read(Value argument) {
+  const auto is_number = [](PyObject* object) {
+    if (!is_exactly(object, "torch.Tensor")) return false;
+    const ir::TensorType type = observed_type({ir::kNoValue, object});
+    return type.sizes.empty() && type.dtype == ir::DType::kInt64;
   };
-  return is_list_or_tuple(value) ? std::ranges::any_of(items_of(value.object), is_scalar)
-                                 : is_scalar(value.object);
+  PyObject* object = argument.object;
+  return PyList_CheckExact(object) || PyTuple_CheckExact(object) ? std::ranges::any_of(items_of(object), is_number) : is_number(object);
 }
 
 // Where torch wants a size, it reads one that is given as a tensor.
 Outcome model_size_taker(Tracer& t, Value callee, const Arguments& a) {
   const size_t first = PyCFunction_Check(callee.object) ? 0 : 1;
   const auto sizes = std::span(a.values).first(a.positional()).subspan(first);
-  if (std::ranges::none_of(sizes, holds_scalar_tensor) ||
-      t.frames.top().function.object == known_object("standins.call_with_sizes_read"))
+  if (std::ranges::none_of(sizes, has_size_to_read))
     return call_torch(t, Kind::kTensorOperation, callee, a);
   t.values.guard_thread_state();
   if (!guards::operators_are_plain() || (first == 1 && overrides_torch_functions(t, a[0])))

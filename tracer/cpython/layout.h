@@ -43,11 +43,6 @@ inline constexpr Py_ssize_t kPartialKeywords = word(2);
 inline constexpr Py_ssize_t kAccumulatedTotal = word(0);
 inline constexpr Py_ssize_t kAccumulateInitial = word(3);
 inline constexpr Py_ssize_t kPairwisePrevious = word(1);
-inline constexpr Py_ssize_t kCacheLinkResult = word(4);  // these five are `lru_cache`'s
-inline constexpr Py_ssize_t kCacheTable = word(7);
-inline constexpr Py_ssize_t kCacheKeywordMark = word(12);
-inline constexpr Py_ssize_t kCacheIsTyped = word(6);      // an int
-inline constexpr Py_ssize_t kCacheLimit = word(10);       // an integer, negative for none
 inline constexpr Py_ssize_t kEnumerateCount = word(0);    // an integer
 inline constexpr Py_ssize_t kTupleGetterIndex = word(0);  // an integer
 

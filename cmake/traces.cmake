@@ -14,6 +14,7 @@ Python_add_library(
   _C MODULE WITH_SOABI
   codegen/glue.cpp
   guards/class_guard.cpp
+  guards/function_modes.cpp
   guards/objects.cpp
   guards/sizes.cpp
   guards/tensor_check.cpp
@@ -55,6 +56,7 @@ Python_add_library(
   tracer/folding.cpp
   tracer/foreach_calls.cpp
   tracer/frame_stack.cpp
+  tracer/function_modes.cpp
   tracer/generators.cpp
   tracer/heap.cpp
   tracer/heap_tables.cpp

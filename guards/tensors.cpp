@@ -10,6 +10,8 @@
 
 #include <algorithm>
 
+#include "guards/function_modes.h"
+
 // Declared here because their headers bring in pybind11 and most of ATen.
 extern "C++" {
 TORCH_API extern PyObject* THPVariableClass;
@@ -83,7 +85,7 @@ ir::ThreadState thread_state() {
   add(autograd.get_inference_mode());
   add(has_saved_tensor_hooks());
   add(TorchFunction::get_disabled_state());
-  add(TorchFunction::stack_len() > 0);
+  add(function_modes_code());
   add(c10::get_default_dtype_as_scalartype());
   if (autocasts(keys.excluded_)) {
     add(at::autocast::get_autocast_dtype(at::kCPU));
@@ -95,10 +97,14 @@ ir::ThreadState thread_state() {
 
 bool is_thread_state(const ir::ThreadState* expected) { return thread_state() == *expected; }
 
-bool operators_are_plain() {
+bool dispatcher_is_plain() {
   const DispatchKeySet included = c10::impl::tls_local_dispatch_key_set().included_;
-  return (included - c10::default_included_set - kRecorderKey).empty() &&
-         !at::impl::torch_function_mode_enabled();
+  return (included - c10::default_included_set - kRecorderKey).empty();
+}
+
+bool operators_are_plain() {
+  return dispatcher_is_plain() &&
+         (!at::impl::torch_function_mode_enabled() || has_only_device_mode());
 }
 
 bool subclasses_intercept_calls() {

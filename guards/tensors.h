@@ -31,7 +31,9 @@ bool is_dual(const at::Tensor& tensor);
 ir::ThreadState thread_state();
 bool is_thread_state(const ir::ThreadState* expected);
 
-// Whether an operator means just what its name says: no mode, transform or tracer is active.
+// Whether an operator means just what its name says: no dispatch mode, transform or tracer is on.
+bool dispatcher_is_plain();
+// Nor is any torch function mode but a default device's.
 bool operators_are_plain();
 bool subclasses_intercept_calls();
 bool has_saved_tensor_hooks();

@@ -85,7 +85,7 @@ class RegionNode final : public autograd::Node {
     }
     if (request.seeds.empty()) return variable_list(num_outputs());
     // Batched, sparse and dual gradients, and modes that watch operators, need the dispatcher.
-    const bool may_fuse = !request.builds_graph && guards::operators_are_plain() &&
+    const bool may_fuse = !request.builds_graph && guards::dispatcher_is_plain() &&
                           std::ranges::all_of(incoming, is_plain);
     const std::shared_ptr<const CompiledBackward> backward = region_->backward(request, may_fuse);
 

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <stdexcept>
 
+#include "guards/function_modes.h"
 #include "tracer/python_form.h"
 
 namespace framejit::runtime {
@@ -53,6 +54,7 @@ bool run_backend(const BackendStep* step, Registers registers) {
   for (const Slot& input : step->inputs) {
     PyTuple_SET_ITEM(arguments.get(), next++, Py_NewRef(input.in(registers)));
   }
+  const guards::WithoutDeviceMode popped;
   // A tuple with a tensor for each output, or None if eager is to run the same code again.
   const PyRef outputs = PyRef::steal(PyObject_CallObject(step->runner.get(), arguments.get()));
   if (!outputs || outputs.get() == Py_None) return false;

@@ -22,7 +22,8 @@ class PiecewiseGraph final : public StepSequence<CompiledPiece> {
     for (GraphPiece& piece : pieces) {
       const Options& chosen = piece.is_splitting ? Options{.fuse = false} : options;
       add_step({{{piece.calls, compile(piece.calls.graph, chosen)}, piece.is_splitting},
-                std::move(piece.dying), piece.is_irreversible});
+                std::move(piece.dying),
+                piece.is_irreversible});
     }
   }
 

@@ -208,7 +208,8 @@ Value Builder::query(Value callee, const Arguments& arguments, Reuse reuse) {
   return value;
 }
 
-Value Builder::query_unless(PyObject* refusal, Value callee, const Arguments& arguments, Reuse reuse) {
+Value Builder::query_unless(PyObject* refusal, Value callee, const Arguments& arguments,
+                            Reuse reuse) {
   const PyRef answer = arguments.pass_to(callee.object);
   PyErr_Clear();
   return answer && answer.get() != refusal ? query(callee, arguments, reuse) : Value{};

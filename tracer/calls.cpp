@@ -1,4 +1,5 @@
 // Decides how each call is traced.
+#include "guards/function_modes.h"
 #include "guards/tensors.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
@@ -115,6 +116,9 @@ Outcome call_builtin(Tracer& t, Value callee, const Arguments& arguments) {
   }
   if (is_torch_operator(callee.object)) {
     t.values.guard_identity(callee);
+    t.values.guard_thread_state();
+    // A mode calls it again from Python, which may go round the dispatcher.
+    if (guards::has_function_modes()) throw Decline{"a torch function mode is active"};
     return call_torch(t, Kind::kTensorOperation, callee, arguments);
   }
   Value descriptor = t.heap.remembered(callee, kBoundDescriptor);

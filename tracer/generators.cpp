@@ -27,8 +27,10 @@ bool has_started(const Frame& frame) {
 
 // For a generator that is older than the trace, or that other code may have resumed.
 Frame load_frame(Tracer& t, Value generator) {
-  const Value state = t.values.query_unless(Py_None, t.values.known("natives.generator_state"), {generator}, Builder::Reuse::kNever);
-  if (!state) throw Decline{"the generator is running or finished, or holds an exception or a finalizer"};
+  const Value state = t.values.query_unless(Py_None, t.values.known("natives.generator_state"),
+                                            {generator}, Builder::Reuse::kNever);
+  if (!state)
+    throw Decline{"the generator is running or finished, or holds an exception or a finalizer"};
   t.values.guard_type(state);
   const Py_ssize_t position = constant_index(t, t.heap.item(state, 0));
   const Values contents = t.heap.items(t.heap.item(state, 1));

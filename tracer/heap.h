@@ -21,6 +21,7 @@ inline constexpr Py_ssize_t kBoundKeywords = -7;
 inline constexpr Py_ssize_t kTokenVariable = -8;
 inline constexpr Py_ssize_t kQueuedItems = -9;  // a list that follows a deque
 inline constexpr Py_ssize_t kGeneratorFrame = -10;
+inline constexpr Py_ssize_t kDeviceMode = -11;  // of the function that pops it
 
 // Larger containers are left to residual calls, as each item costs a guard or an instruction.
 inline constexpr Py_ssize_t kLargestSequence = 16'384;

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "guards/function_modes.h"
 #include "guards/tensor_memory.h"
 #include "guards/tensors.h"
 #include "tracer/cpython/frames.h"
@@ -213,6 +214,12 @@ PyRef allows_tf32(Objects /*unused*/) {
   return PyRef::check(PyBool_FromLong(static_cast<long>(guards::allows_tf32())));
 }
 
+// (binding, tensor)
+PyRef call_without_device_mode(Objects a) {
+  const guards::WithoutDeviceMode popped;
+  return PyRef::check(PyObject_CallOneArg(a[0], a[1]));
+}
+
 // (tensor, *increments)
 PyRef item_after(Objects a) { return PyRef::check(guards::item_after(a[0], a.subspan(1))); }
 
@@ -278,6 +285,7 @@ PyObject* create_natives_module() {
       define<descriptor_of>("descriptor_of"),
       define<bind_special>("bind_special"),
       define<is_subtype>("is_subtype"),
+      define<call_without_device_mode>("call_without_device_mode"),
       define<item_after>("item_after"),
       define<share_storage>("share_storage"),
       define<is_within>("is_within"),

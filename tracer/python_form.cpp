@@ -2,6 +2,8 @@
 
 #include <c10/core/Device.h>
 
+#include "guards/function_modes.h"
+
 namespace framejit::tracer {
 namespace {
 
@@ -76,6 +78,7 @@ struct NodeWriter {
 }  // namespace
 
 PyRef call_bridge(const char* function, const PyRef& arguments) {
+  const guards::WithoutDeviceMode popped;
   const PyRef bridge = PyRef::check(PyImport_ImportModule("framejit._backend.bridge"));
   const PyRef callee = PyRef::check(PyObject_GetAttrString(bridge.get(), function));
   return PyRef::check(PyObject_CallObject(callee.get(), arguments.get()));

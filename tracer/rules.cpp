@@ -18,9 +18,9 @@ Rules::Rules() {
   }
   for (const auto add_models :
        {add_attribute_models, add_builtin_models, add_construction_models, add_dict_models,
-        add_foreach_models, add_generator_models, add_iterator_models, add_itertools_models,
-        add_operator_models, add_queue_models, add_sequence_models, add_size_models,
-        add_tensor_models, add_thread_state_models, add_wrapper_models}) {
+        add_foreach_models, add_function_mode_models, add_generator_models, add_iterator_models,
+        add_itertools_models, add_operator_models, add_queue_models, add_sequence_models,
+        add_size_models, add_tensor_models, add_thread_state_models, add_wrapper_models}) {
     add_models(*this);
   }
 }

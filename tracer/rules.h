@@ -55,6 +55,7 @@ void add_builtin_models(Rules& rules);
 void add_construction_models(Rules& rules);
 void add_dict_models(Rules& rules);
 void add_foreach_models(Rules& rules);
+void add_function_mode_models(Rules& rules);
 void add_generator_models(Rules& rules);
 void add_iterator_models(Rules& rules);
 void add_itertools_models(Rules& rules);

@@ -1,9 +1,11 @@
 // Calls of torch's C functions.
 #include <algorithm>
 
+#include "guards/function_modes.h"
 #include "guards/tensors.h"
 #include "ir/layout.h"
 #include "tracer/cpython/layout.h"
+#include "tracer/function_modes.h"
 #include "tracer/operator_capture.h"
 #include "tracer/protocols.h"
 #include "tracer/symbolic_calls.h"
@@ -99,7 +101,8 @@ Outcome call_override(Tracer& t, Kind kind, Value callee, const Arguments& argum
   const bool is_consulted = (kind == Kind::kTensorOperation || kind == Kind::kTensorMetadata) &&
                             arguments.positional() > 0 && guards::is_tensor(arguments[0].object);
   const Value function = public_function(t, callee);
-  if (!is_consulted || !function || std::ranges::any_of(overriding, has_other_class)) {
+  if (!is_consulted || !function || guards::has_function_modes() ||
+      std::ranges::any_of(overriding, has_other_class)) {
     throw Decline{"a tensor subclass overrides it"};
   }
   return stand_in(t, "standins.torch_function", arguments.after({function, overriding[0]}));
@@ -153,6 +156,9 @@ Outcome run_and_capture(Tracer& t, Kind kind, Value callee, const Arguments& arg
       residual.reason = capture.infer_for_backend(
           result.get(), generalize(t, callee, arguments, scanned, capture, observer->calls()));
     }
+    if (guards::has_function_modes() &&
+        std::ranges::any_of(observer->calls(), &ObservedCall::may_run_python))
+      residual.reason = "it calls Python, which must not see the default device";
     if (residual.reason.empty()) return capture.commit(result.get());
   }
   t.values.recording().missed_ops += observer->count();
@@ -168,7 +174,7 @@ Outcome model_tolist(Tracer& t, Value callee, const Arguments& a) {
   if (observed_type(a[0]).device.kind != ir::DeviceKind::kCpu) {
     return run_residual(t, {callee, a, Reach::kNothing, "it waits for a device"});
   }
-  const Value items = t.values.query(callee, a, Builder::Reuse::kNever);
+  const Value items = query_tensor(t, callee, a[0]);
   t.values.mark_varying(items);
   return items;
 }
@@ -201,7 +207,9 @@ bool has_size_to_read(Value argument) {
     return type.sizes.empty() && type.dtype == ir::DType::kInt64;
   };
   PyObject* object = argument.object;
-  return PyList_CheckExact(object) || PyTuple_CheckExact(object) ? std::ranges::any_of(items_of(object), is_number) : is_number(object);
+  return PyList_CheckExact(object) || PyTuple_CheckExact(object)
+             ? std::ranges::any_of(items_of(object), is_number)
+             : is_number(object);
 }
 
 // Where torch wants a size, it reads one that is given as a tensor.
@@ -347,7 +355,7 @@ Outcome get_tensor_property(Tracer& t, Value descriptor, Value tensor) {
     return call_torch(t, rule->kind, getter, {tensor});
   expect_no_interception(t, tensor);
   if (rule != nullptr && !t.values.is_fresh(tensor) && guards::is_leaf(tensor.object)) {
-    return t.values.query(getter, {tensor}, Builder::Reuse::kNever);
+    return query_tensor(t, getter, tensor);
   }
   return run_residual(
       t, {getter, {tensor}, Reach::kNothing, "it reads " + label_of(descriptor.object)});

@@ -75,7 +75,8 @@ Outcome model_cached_call(Tracer& t, Value /*callee*/, const Arguments& a) {
     if (!t.heap.is_inert_key(argument)) throw Decline{"an argument has a __hash__ of its own"};
     key.values.push_back(argument);
   }
-  const Value result = t.values.query_unless(cpython::empty_slot, t.values.known("natives.cached_result"), key);
+  const Value result =
+      t.values.query_unless(cpython::empty_slot, t.values.known("natives.cached_result"), key);
   if (!result) throw Decline{"its cache did not hold the result"};
   t.values.is_same_object(result, t.values.or_empty({}));
   t.values.write(a[0], a.without_first());

@@ -30,6 +30,7 @@ _ROLES = {
     "torch.nn.init": Role.GO_BETWEEN,
     "torch.overrides": Role.GO_BETWEEN,
     "torch.utils._contextlib": Role.GO_BETWEEN,
+    "torch.utils._device": Role.GO_BETWEEN,
     "torch._tensor_str": Role.LEFT_ALONE,
     "torch.serialization": Role.LEFT_ALONE,
     # Other compilers, and what they run.

@@ -425,7 +425,7 @@ def test_the_environment_can_disable_it(monkeypatch):
 
 def test_calls_under_a_mode_are_not_held_against_a_function():
     x = torch.ones(2)
-    with torch.device("cpu"):
+    with torch.overrides.BaseTorchFunctionMode():
         repeat(activate, x)
     repeat(activate, x)
     assert "activate" in compiled_names()

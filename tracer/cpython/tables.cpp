@@ -56,7 +56,8 @@ PyRef clone_set(PyObject* set) {
 }
 
 PyObject* find_cached_result(PyObject* wrapper, Objects arguments, Objects keywords) {
-  PyObject* found = PyDict_GetItem(field_at(wrapper, kCacheTable), cache_key(wrapper, arguments, keywords).get());
+  PyObject* found =
+      PyDict_GetItem(field_at(wrapper, kCacheTable), cache_key(wrapper, arguments, keywords).get());
   const bool is_bounded = integer_at(wrapper, kCacheLimit) >= 0;
   return found != nullptr && is_bounded ? field_at(found, kCacheLinkResult) : found;
 }

@@ -25,4 +25,10 @@ PyRef Arguments::pass_to(PyObject* callee) const {
   return PyRef::steal(PyObject_Vectorcall(callee, objects.data(), positional(), keywords));
 }
 
+PyRef Arguments::pass_or_decline(PyObject* callee) const {
+  if (PyRef result = pass_to(callee)) return result;
+  PyErr_Clear();
+  throw Decline{"it raises"};
+}
+
 }  // namespace framejit::tracer

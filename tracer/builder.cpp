@@ -32,12 +32,6 @@ bool is_c_descriptor(PyObject* object) {
   return is_listed(as_object(Py_TYPE(object)), "C_DESCRIPTOR_TYPES");
 }
 
-PyRef call_or_decline(Value callee, const Arguments& arguments) {
-  if (PyRef result = arguments.pass_to(callee.object)) return result;
-  PyErr_Clear();
-  throw Decline{"it raises"};
-}
-
 }  // namespace
 
 std::string label_of(PyObject* object) {
@@ -424,7 +418,7 @@ Value Builder::allocate(Op op, const Values& operands, PyRef made) {
 }
 
 Value Builder::allocate(Value callee, const Arguments& arguments, Value type) {
-  PyRef made = call_or_decline(callee, arguments);
+  PyRef made = arguments.pass_or_decline(callee.object);
   const ir::Instruction instruction = application(Op::kNew, callee, arguments);
   const Value value = define_late(emit(instruction), std::move(made), true);
   facts_[value.id].holds = instruction.operands;
@@ -433,13 +427,13 @@ Value Builder::allocate(Value callee, const Arguments& arguments, Value type) {
 }
 
 Value Builder::read_late(Value callee, const Arguments& arguments) {
-  PyRef result = call_or_decline(callee, arguments);
+  PyRef result = arguments.pass_or_decline(callee.object);
   for (const Value argument : arguments.values) escape(argument);
   return define_late(emit(application(Op::kNew, callee, arguments)), std::move(result), false);
 }
 
 PyRef Builder::mutate(Value callee, const Arguments& arguments) {
-  PyRef result = call_or_decline(callee, arguments);
+  PyRef result = arguments.pass_or_decline(callee.object);
   emit(application(Op::kMutate, callee, arguments));
   const Value target = arguments[0];
   if (!is_fresh(target) || has_escaped(target)) ++visible_effects_;
@@ -457,7 +451,7 @@ PyRef Builder::mutate(Value callee, const Arguments& arguments) {
 }
 
 Value Builder::write(Value callee, const Arguments& arguments) {
-  PyRef result = call_or_decline(callee, arguments);
+  PyRef result = arguments.pass_or_decline(callee.object);
   has_instruction_acted_ = true;
   ++visible_effects_;
   for (const Value argument : arguments.values) escape(argument);

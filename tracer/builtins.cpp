@@ -71,9 +71,7 @@ Outcome model_abc_check(Tracer& t, Value callee, const Arguments& a) {
   }
   t.values.guard_class(a[0]);
   t.values.specialize(t.values.query(t.values.known("_abc.get_cache_token"), {}));
-  if (const PyRef answer = a.pass_to(callee.object)) return thaw(t, answer.get());
-  PyErr_Clear();
-  throw Decline{"it raises"};
+  return thaw(t, a.pass_or_decline(callee.object).get());
 }
 
 Outcome model_callable(Tracer& t, Value /*callee*/, const Arguments& a) {

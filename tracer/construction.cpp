@@ -53,9 +53,8 @@ Outcome model_exception_init(Tracer& t, Value callee, const Arguments& a) {
 }
 
 Outcome model_object_init(Tracer& t, Value callee, const Arguments& a) {
-  if (a.pass_to(callee.object)) return t.values.none();
-  PyErr_Clear();
-  throw Decline{"it raises"};
+  a.pass_or_decline(callee.object);
+  return t.values.none();
 }
 
 Outcome model_type(Tracer& t, Value /*callee*/, const Arguments& a) {

@@ -118,9 +118,7 @@ Value fold(Tracer& t, Value callee, const Arguments& arguments) {
 
 Value fold_type_expression(Tracer& t, Value callee, const Arguments& arguments) {
   for (const Value argument : arguments.values) guard_type_expression(t, argument, 0);
-  if (const PyRef result = arguments.pass_to(callee.object)) return t.values.constant(result);
-  PyErr_Clear();
-  throw Decline{"it raises"};
+  return t.values.constant(arguments.pass_or_decline(callee.object));
 }
 
 Py_ssize_t constant_index(Tracer& t, Value value) {

@@ -285,9 +285,7 @@ Outcome model_has_torch_function(Tracer& t, Value callee, const Arguments& a) {
       throw Decline{"it is passed " + label_of(candidate.object)};
     }
   }
-  if (const PyRef answer = a.pass_to(callee.object)) return thaw(t, answer.get());
-  PyErr_Clear();
-  throw Decline{"it raises"};
+  return thaw(t, a.pass_or_decline(callee.object).get());
 }
 
 // Operators record the grad mode that they saw, so changing it need not end the graph.

@@ -107,8 +107,8 @@ PyObject* differentiable_operators(PyObject* /*module*/, PyObject* /*unused*/) {
 
 PyRef create_module() {
   static auto methods = std::to_array<PyMethodDef>({
-      {"stats", stats, METH_NOARGS},
-      {"reset", reset, METH_NOARGS},
+      {"stats", stats, METH_NOARGS, "stats()\n--\n\nThe process-wide counters, as a dict."},
+      {"reset", reset, METH_NOARGS, "reset()\n--\n\nDrop all traces and zero the counters."},
       {"describe", describe, METH_O},
       {"assign_pieces", assign_pieces, METH_VARARGS},
       {"set_test_mode", _PyCFunction_CAST(set_test_mode), METH_VARARGS | METH_KEYWORDS},

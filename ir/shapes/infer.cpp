@@ -56,8 +56,6 @@ std::optional<std::vector<Result>> infer_results(const Call& call,
   return results;
 }
 
-bool has_shape_rule(std::string_view name) { return find_shape_rule(name) != nullptr; }
-
 bool is_contiguous(const TensorType& type, int64_t memory_format, Assumptions& assumptions) {
   shapes::Decisions decisions;
   const bool answer =

@@ -20,9 +20,6 @@ std::optional<std::vector<Result>> infer_results(const Call& call,
                                                  std::span<const TensorType* const> operands,
                                                  Assumptions& assumptions);
 
-// Whether there is a rule for this operator.
-bool has_shape_rule(std::string_view name);
-
 // As `Tensor.is_contiguous` answers, for a c10::MemoryFormat.
 bool is_contiguous(const TensorType& type, int64_t memory_format, Assumptions& assumptions);
 

@@ -121,7 +121,7 @@ Value* ElementEmitter::round_to_half(Value* value, DType dtype) {
   // To nearest, ties to even. The carry would turn some NaNs into numbers.
   Value* bits = b_.CreateBitCast(value, shaped_like(value, b_.getInt32Ty()));
   Value* is_odd = b_.CreateAnd(b_.CreateLShr(bits, 16), 1);
-  Value* rounded = b_.CreateAdd(b_.CreateAdd(bits, integer(bits, 0x7fff)), is_odd);
+  Value* rounded = b_.CreateAdd(b_.CreateOr(bits, is_odd), integer(bits, 0x7fff));
   Value* truncated = b_.CreateBitCast(b_.CreateAnd(rounded, kHighHalf), value->getType());
   if (has_short_nans(value)) return truncated;
   return b_.CreateSelect(b_.CreateFCmpORD(value, value), truncated,

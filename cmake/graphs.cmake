@@ -18,10 +18,14 @@ add_library(
   ir/premises.cpp
   ir/rules/activations.cpp
   ir/rules/arithmetic.cpp
+  ir/rules/attention.cpp
+  ir/rules/convolution.cpp
   ir/rules/gradients.cpp
   ir/rules/indexing.cpp
   ir/rules/layers.cpp
   ir/rules/movement.cpp
+  ir/rules/products.cpp
+  ir/rules/recurrent.cpp
   ir/rules/rule_call.cpp
   ir/rules/reductions.cpp
   ir/rules/rules.cpp
@@ -76,8 +80,17 @@ add_library(
   runtime/graph_variants.cpp
   runtime/preconditions.cpp
   runtime/replayed_graph.cpp
+  runtime/routines/launch.cpp
   runtime/run_sizes.cpp
   runtime/workspace.cpp)
 target_link_libraries(framejit_graphs PUBLIC framejit_ir llvm torch_cpu ${CMAKE_DL_LIBS})
 allow_small_vectors(runtime/cpu_device.cpp runtime/cuda/device_scope.cpp runtime/cuda/launch.cpp
                     runtime/fused_graph.cpp runtime/graph_variants.cpp)
+
+# The routines, once for each width of vector.
+foreach(vectors avx2 avx512f)
+  add_library(framejit_${vectors} OBJECT runtime/routines/serial_attention.cpp
+                                         runtime/routines/serial_product.cpp)
+  target_compile_options(framejit_${vectors} PRIVATE -m${vectors} -mfma -ffp-contract=fast)
+  target_sources(framejit_graphs PRIVATE $<TARGET_OBJECTS:framejit_${vectors}>)
+endforeach()

@@ -13,11 +13,6 @@ namespace {
 
 enum class Format : uint8_t { kContiguous = 0, kChannelsLast = 2 };  // as c10::MemoryFormat
 
-// ATen convolves smaller images by another method, which prefers them contiguous.
-constexpr int64_t kSmallImage = 20'480;
-// A weight has to be copied to the images' layout in each call.
-constexpr int64_t kPixelsPerWeight = 4;
-
 // Their values do not depend on strides. Each stands for its overloads and its in-place form.
 constexpr auto kIndifferent = std::to_array<std::string_view>({"adaptive_avg_pool2d",
                                                                "add",
@@ -61,8 +56,7 @@ uint32_t operand_at(const Graph::Node& node, size_t argument) {
 
 TensorType in_format(TensorType type, Format format) {
   const Shape& s = type.sizes;
-  type.strides = format == Format::kContiguous ? contiguous_strides(s)
-                                               : Shape{s[1] * s[2] * s[3], 1, s[1] * s[3], s[1]};
+  type.strides = format == Format::kContiguous ? contiguous_strides(s) : channels_last_strides(s);
   return type;
 }
 
@@ -120,17 +114,8 @@ class Rewriter {
   [[nodiscard]] bool gains(const Graph::Node& convolution, GraphValue result) const {
     if (is_packed(convolution)) return true;
     const GraphValue image = convolution.operands[operand_at(convolution, 0)];
-    const Shape& weight = values_[convolution.operands[operand_at(convolution, 1)]].type->sizes;
-    const auto count = [&](GraphValue value) {
-      return element_count(values_[value].type->sizes).hint();
-    };
     const Shape& sizes = values_[image].type->sizes;
-    if ((!is_moved(image) && !is_free_[result]) || sizes[2] * sizes[3] == 1) return false;
-    const bool has_one_layout = weight[1] == 1 || weight[2] * weight[3] == 1;
-    if (has_one_layout && is_moved(image)) return true;
-    return count(image) > kSmallImage &&
-           (has_one_layout ||
-            count(image) + count(result) >= kPixelsPerWeight * element_count(weight).hint());
+    return (is_moved(image) || is_free_[result]) && sizes[2] * sizes[3] != 1;
   }
 
   void rewrite(const Graph::Node& original, GraphValue result) {

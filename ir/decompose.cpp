@@ -250,6 +250,14 @@ class Decomposer {
     return id >= first_new_node_ && builder_.node(id).kind == NodeKind::kScatter;
   }
 
+  // Whether it is all of what a routine has just made, and has the layout that is wanted.
+  [[nodiscard]] bool is_routine_result(const Expr& result, const TensorType& type) const {
+    const PrimitiveNode& node = builder_.node(result.view().node);
+    return node.kind == NodeKind::kRoutineResult && !node.storage &&
+           element_count(node.sizes) == element_count(type.sizes) &&
+           result.has_strides(type.strides);
+  }
+
   // Makes `result` the contents of `value`.
   void store(GraphValue value, const Expr& result) {
     const ValueFacts& facts = values_[value];
@@ -260,7 +268,8 @@ class Decomposer {
                               (is_dense(type.sizes, type.strides, premises_) &&
                                element_count(type.sizes) == span_of(root.sizes, root.strides)));
     NodeId id = result.view().node;
-    if (is_new_scatter(result) || (facts.root == value && adopt(result, type))) {
+    if (is_new_scatter(result) ||
+        (facts.root == value && (is_routine_result(result, type) || adopt(result, type)))) {
       builder_.node(id).storage = facts.root;
     } else if (covers_root) {
       // The copy in between can be kept apart, should the values read what they replace.

@@ -217,6 +217,10 @@ void add_indices(PrimitiveNode& node, std::span<const IndexedDim> indices, const
 
 DType widened(DType dtype) { return is_half(dtype) ? DType::kFloat32 : dtype; }
 
+bool suits_routines(const Expr& operand) {
+  return operand.dtype() == DType::kFloat32 && !operand.builder().device().is_cuda();
+}
+
 Shape broadcast_sizes(const Shape& first, const Shape& second) {
   if (first.size() < second.size()) return broadcast_sizes(second, first);
   Shape sizes = first;
@@ -238,6 +242,13 @@ Size reduced_count(const Expr& input, const DimSet& dims) {
 
 Premises& Expr::premises() const { return builder_->premises(); }
 DType Expr::dtype() const { return builder_->node(view_.node).dtype; }
+
+bool Expr::has_strides(const Shape& strides) const {
+  for (size_t dim = 0; dim < rank(); ++dim) {
+    if (size(dim) != 1 && stride(dim) != strides[dim]) return false;
+  }
+  return true;
+}
 
 Expr Expr::to(DType dtype) const {
   if (dtype == this->dtype()) return *this;
@@ -302,11 +313,7 @@ Expr Expr::reshape(const Shape& sizes) const {
     if (sizes[dim] == 1) continue;
     while (size(from) == 1) ++from;
     if (size(from) != sizes[dim]) {
-      return builder_
-          ->append({.dtype = dtype(),
-                    .sizes = view_.sizes,
-                    .strides = contiguous_strides(view_.sizes),
-                    .operands = {view_}})
+      return laid_out(*this, contiguous_strides(view_.sizes))
           .restrided(sizes, contiguous_strides(sizes));
     }
     strides[dim] = stride(from++);
@@ -321,6 +328,19 @@ Expr Expr::along(size_t dim, size_t rank) const {
 }
 
 Expr ExprBuilder::whole(NodeId id) { return {*this, {id, node(id).sizes, node(id).strides}}; }
+
+Expr ExprBuilder::routine_result(const Shape& sizes, const Shape& strides) {
+  return append({.kind = NodeKind::kRoutineResult, .sizes = sizes, .strides = strides});
+}
+
+void ExprBuilder::run(const Routine& routine, std::span<const Expr> operands) {
+  PrimitiveNode node{.kind = NodeKind::kRoutine, .routine = routine};
+  for (const Expr& operand : operands) {
+    require(suits_routines(operand));
+    node.operands.push_back(operand.view());
+  }
+  append(std::move(node));
+}
 
 Expr ExprBuilder::append(PrimitiveNode node) {
   node.origin = origin_;
@@ -375,6 +395,13 @@ Expr apply(Primitive primitive, ExprOrNumber left, ExprOrNumber right) {
 }
 
 Expr copy_of(const Expr& source) { return pointwise(Primitive::kCopy, source.dtype(), {source}); }
+
+Expr laid_out(const Expr& source, const Shape& strides) {
+  return source.builder().append({.dtype = source.dtype(),
+                                  .sizes = source.sizes(),
+                                  .strides = strides,
+                                  .operands = {source.view()}});
+}
 
 Expr where(const Expr& condition, const Expr& if_true, const Expr& if_false) {
   require(condition.dtype() == DType::kBool && if_true.dtype() == if_false.dtype());

@@ -28,6 +28,8 @@ class Expr {
   [[nodiscard]] const Size& stride(size_t dim) const { return view_.strides[dim]; }
   [[nodiscard]] size_t rank() const { return view_.sizes.size(); }
 
+  [[nodiscard]] bool has_strides(const Shape& strides) const;  // wherever its size is not 1
+
   [[nodiscard]] Expr to(DType dtype) const;
   [[nodiscard]] Expr widened() const;                  // half types to float32
   [[nodiscard]] Expr constant(double value) const;     // of this dtype
@@ -72,6 +74,10 @@ class ExprBuilder {
   Expr iota(const Shape& sizes, const Shape& steps);
   Expr arange(const Size& count) { return iota({count}, {1}); }
 
+  // Dense float32 memory, for the next routine to fill.
+  Expr routine_result(const Shape& sizes, const Shape& strides);
+  void run(const Routine& routine, std::span<const Expr> operands);
+
  private:
   PrimitiveGraph* graph_;
   Premises* premises_;
@@ -81,6 +87,7 @@ class ExprBuilder {
 };
 
 DType widened(DType dtype);
+bool suits_routines(const Expr& operand);
 // Sizes that must be equal are checked when something is expanded to the result.
 Shape broadcast_sizes(const Shape& first, const Shape& second);
 
@@ -89,6 +96,8 @@ Expr apply(Primitive primitive, std::initializer_list<Expr> operands);
 // The same elements as a node of their own, so that what is built on it is shared with nothing
 // else.
 Expr copy_of(const Expr& source);
+// The same, with these strides if it comes to be in memory.
+Expr laid_out(const Expr& source, const Shape& strides);
 Expr where(const Expr& condition, const Expr& if_true, const Expr& if_false);
 Size reduced_count(const Expr& input, const DimSet& dims);
 // Keeps the reduced dimensions, with size 1. Combines by kAdd, kMul, kMax or kMin.
@@ -146,6 +155,7 @@ inline Expr abs(const Expr& x) { return apply(Primitive::kAbs, {x}); }
 inline Expr sqrt(const Expr& x) { return apply(Primitive::kSqrt, {x}); }
 inline Expr exp(const Expr& x) { return apply(Primitive::kExp, {x}); }
 inline Expr log(const Expr& x) { return apply(Primitive::kLog, {x}); }
+inline Expr sigmoid(const Expr& x) { return 1 / (1 + exp(-x)); }
 inline Expr is_nan(const Expr& x) { return not_equal(x, x); }
 inline Expr mul_add(const Expr& a, const Expr& b, const Expr& c) {
   return apply(Primitive::kMulAdd, {a, b, c});

@@ -82,6 +82,10 @@ Shape contiguous_strides(const Shape& sizes) {
   return strides;
 }
 
+Shape channels_last_strides(const Shape& sizes) {
+  return {sizes[1] * sizes[2] * sizes[3], 1, sizes[1] * sizes[3], sizes[1]};
+}
+
 Size span_of(const Shape& sizes, const Shape& strides) {
   if (element_count(sizes) == 0) return 0;
   Size span = 1;

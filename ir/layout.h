@@ -22,6 +22,7 @@ double largest_finite(DType dtype);  // of a floating dtype
 std::vector<int64_t> hints_of(const Shape& shape);
 Size element_count(const Shape& sizes);
 Shape contiguous_strides(const Shape& sizes);
+Shape channels_last_strides(const Shape& sizes);  // of (batch, channels, height, width)
 // Elements from the first that a tensor covers to just past its last.
 Size span_of(const Shape& sizes, const Shape& strides);
 // False when two elements may share an address.

@@ -5,6 +5,7 @@
 
 #include "ir/graph.h"
 #include "ir/primitive.h"
+#include "ir/routine.h"
 
 namespace framejit::ir {
 
@@ -47,6 +48,8 @@ enum class NodeKind : uint8_t {
   kCall,       // through the dispatcher; operands are the contents that it may see
   kViewCall,   // needed only if someone wants the view as a tensor
   kVersionBump,
+  kRoutineResult,  // filled by the next routine
+  kRoutine,
 };
 
 struct PrimitiveNode {
@@ -60,6 +63,7 @@ struct PrimitiveNode {
   std::vector<Subscript> subscripts;
   int64_t bits = 0;  // of a constant: an int64, or for floating dtypes a double
   size_t dim = 0;
+  Routine routine;
   bool is_leftover = false;  // reduces the few elements that an even split of a reduction left
   // Set if the node is what this graph value's memory holds, until the next node that says so.
   std::optional<GraphValue> storage;

@@ -166,7 +166,8 @@ std::vector<BatchedItem> batch_kernels(std::vector<FusedItem> items,
   Batcher batcher(transient_bytes);
   for (FusedItem& item : items) {
     if (const auto* id = std::get_if<ir::NodeId>(&item)) {
-      batcher.add_node(*id, primitives.nodes[*id].kind == ir::NodeKind::kCall);
+      const ir::NodeKind kind = primitives.nodes[*id].kind;
+      batcher.add_node(*id, kind == ir::NodeKind::kCall || kind == ir::NodeKind::kRoutine);
     } else {
       batcher.add_kernel(std::get<FusedKernel>(std::move(item)));
     }

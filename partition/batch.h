@@ -17,7 +17,7 @@ struct Batch {
 using BatchedItem = std::variant<Batch, ir::NodeId>;
 
 // Gathers independent kernels that compute the same, whatever their sizes. A kernel only ever moves
-// earlier, and never past a call or a check.
+// earlier, and never past a call, a routine or a check.
 //
 // A batch holds the buffers of all its kernels at once. `transient_bytes` gives a buffer's size if
 // that could raise the run's peak of memory, and otherwise zero.

@@ -40,6 +40,14 @@ class Fuser {
         buffers_[placement_.buffer_of(operand.node, nodes_[operand.node])].last_read = end();
       }
       items_.emplace_back(id);
+    } else if (node.kind == NodeKind::kRoutine && is_live) {
+      for (size_t i = 0; i < node.operands.size(); ++i) {
+        const NodeId operand = node.operands[i].node;
+        BufferState& buffer = buffers_[placement_.buffer_of(operand, nodes_[operand])];
+        (i < node.routine.result_count() ? buffer.last_write : buffer.last_read) = end();
+        buffer.first_use = buffer.first_use.value_or(end());
+      }
+      items_.emplace_back(id);
     } else if (node.kind == NodeKind::kMemory && node.storage && !node.operands.empty()) {
       buffers_[*node.storage].last_write = last_barrier_;
     } else if (node.kind == NodeKind::kViewCall || node.kind == NodeKind::kVersionBump) {

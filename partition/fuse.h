@@ -23,7 +23,7 @@ struct FusedKernel {
   [[nodiscard]] Size cost() const { return in_graph(plan.cost()); }
 };
 
-// A kernel, or the primitive node of a call, view call or version bump.
+// A kernel, or the primitive node of a routine, call, view call or version bump.
 using FusedItem = std::variant<FusedKernel, ir::NodeId>;
 
 // Groups the stored nodes into kernels, and gives everything in an order in which it may run. Work

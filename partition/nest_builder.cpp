@@ -397,7 +397,8 @@ std::vector<std::vector<Stage>> build_stages(const ir::PrimitiveGraph& primitive
   for (NodeId id = primitives.nodes.size(); id-- > 0;) {
     const NodeKind kind = primitives.nodes[id].kind;
     if (placement.is_stored(id) && kind != NodeKind::kMemory && kind != NodeKind::kCall &&
-        kind != NodeKind::kUndefined) {
+        kind != NodeKind::kUndefined && kind != NodeKind::kRoutine &&
+        kind != NodeKind::kRoutineResult) {
       stages[id] = stages_of(primitives, placement, id, premises);
     }
   }

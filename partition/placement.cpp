@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "ir/layout.h"
 
@@ -52,6 +53,13 @@ void find_live_nodes(const ir::Graph& graph, const ir::PrimitiveGraph& primitive
         (node.kind == NodeKind::kCall && must_run(graph.nodes[node.origin].call))) {
       need(id, Place::kTemporary);
     }
+    if (node.kind == NodeKind::kRoutine) {
+      const auto is_used = [&](const ir::View& view) {
+        return placement.places[view.node] != Place::kDead;
+      };
+      if (std::ranges::any_of(std::span(node.operands).first(node.routine.result_count()), is_used))
+        need(id, Place::kTemporary);
+    }
     if (node.kind == NodeKind::kMemory && node.storage && is_home_used[*node.storage]) expose(id);
     if (placement.places[id] == Place::kDead) continue;
     for (const ir::View& operand : node.operands) {
@@ -63,6 +71,8 @@ void find_live_nodes(const ir::Graph& graph, const ir::PrimitiveGraph& primitive
     } else if (node.kind == NodeKind::kCall) {
       need(id, Place::kTemporary);
       for (const ir::View& operand : node.operands) expose(operand.node);
+    } else if (node.kind == NodeKind::kRoutine) {
+      for (const ir::View& operand : node.operands) need(operand.node, Place::kTemporary);
     } else if (node.kind == NodeKind::kScatter) {
       need(id, Place::kHome);
       need(node.operands[0].node, Place::kHome);
@@ -145,12 +155,13 @@ class RepetitionFinder {
     for (NodeId id = nodes_.size(); id-- > 0;) {
       const PrimitiveNode& node = nodes_[id];
       if (placement_.places[id] == Place::kDead || node.kind == NodeKind::kCall ||
-          node.kind == NodeKind::kMemory || node.is_leftover) {
+          node.kind == NodeKind::kRoutine || node.kind == NodeKind::kMemory || node.is_leftover) {
         continue;
       }
       Use& use = uses_[id];
       if (!placement_.is_stored(id) && !is_free_[id] &&
-          (use.is_repeated || ++inlined_counts_[use.nest] > kLargestInlining ||
+          ((use.is_repeated && !widens_half(node)) ||
+           ++inlined_counts_[use.nest] > kLargestInlining ||
            held_results_[use.nest] >= kMostHeldResults)) {
         placement_.places[id] = Place::kTemporary;
       }
@@ -167,6 +178,12 @@ class RepetitionFinder {
     bool is_repeated = false;
   };
 
+  // Its operand is smaller to store, and kernels round faster what they know to be made of halves.
+  [[nodiscard]] bool widens_half(const PrimitiveNode& node) const {
+    return node.kind == NodeKind::kPointwise && node.primitive == ir::Primitive::kCast &&
+           node.dtype == ir::DType::kFloat32 && ir::is_half(nodes_[node.operands[0].node].dtype);
+  }
+
   void note_use(const PrimitiveNode& reader, Use use, const ir::View& view) {
     const PrimitiveNode& source = nodes_[view.node];
     if (reader.kind == NodeKind::kConcat) {
@@ -178,7 +195,8 @@ class RepetitionFinder {
       use.is_repeated |= repeats_elements(view);
     }
     Use& known = uses_[view.node];
-    const bool is_result = source.kind == NodeKind::kMemory && !source.operands.empty();
+    const bool is_result = source.kind == NodeKind::kRoutineResult ||
+                           (source.kind == NodeKind::kMemory && !source.operands.empty());
     if (is_result && known.nest != use.nest && may_be_large(source)) {
       ++held_results_[use.nest];
     }

@@ -165,18 +165,18 @@ class Scheduler {
     });
   }
 
+  void add_launch(Schedule::Step step) {
+    std::vector<GraphValue> used = step.buffers();
+    std::erase_if(used, [&](BufferId buffer) { return !is_tensor_memory(buffer); });
+    append(std::move(step), used);
+  }
+
   void add_batch(Batch batch) {
-    std::vector<GraphValue> used;
-    for (const FusedKernel& kernel : batch.kernels) {
-      for (const auto& [buffer, offset] : kernel.arguments) {
-        if (is_tensor_memory(buffer)) used.push_back(buffer);
-      }
-    }
     const FusedKernel& first = batch.kernels.front();
     schedule_.scatters_in_any_order |=
         first.device.is_cuda() && first.plan.passes.front().has(StoreKind::kScatter);
     const bool commits = std::ranges::any_of(batch.kernels, &FusedKernel::writes_input);
-    append({std::move(batch), commits}, used);
+    add_launch({std::move(batch), commits});
   }
 
   void add_node(const ir::PrimitiveNode& node) {
@@ -187,6 +187,12 @@ class Scheduler {
       if (is_input || needs_[root] == Need::kIdentity) {
         append({Schedule::BumpVersion{root}, is_input}, {root});
       }
+    } else if (node.kind == NodeKind::kRoutine) {
+      Schedule::RunRoutine step{node.origin, node.routine};
+      for (const ir::View& view : node.operands)
+        step.operands.push_back(
+            {placement_.buffer_of(view.node, primitives_.nodes[view.node]), view});
+      add_launch({std::move(step)});
     } else if (node.kind == NodeKind::kCall || is_view_dispatched(node.origin)) {
       std::vector<GraphValue> operands;
       operands.reserve(source.operands.size());
@@ -224,14 +230,12 @@ class Scheduler {
     };
     std::map<ir::Device, Requests> by_device;
     for (size_t step = 0; step < schedule_.steps.size(); ++step) {
-      for (const FusedKernel& kernel : schedule_.steps[step].kernels()) {
-        for (const auto& [buffer, offset] : kernel.arguments) {
-          if (is_tensor_memory(buffer)) continue;
-          auto& [requests, position_of] = by_device[device_of(buffer)];
-          const auto [entry, is_new] = position_of.try_emplace(buffer, requests.size());
-          if (is_new) requests.push_back({byte_count(buffer), step});
-          requests[entry->second].last_step = step;
-        }
+      for (const BufferId buffer : schedule_.steps[step].buffers()) {
+        if (is_tensor_memory(buffer)) continue;
+        auto& [requests, position_of] = by_device[device_of(buffer)];
+        const auto [entry, is_new] = position_of.try_emplace(buffer, requests.size());
+        if (is_new) requests.push_back({byte_count(buffer), step});
+        requests[entry->second].last_step = step;
       }
     }
     for (const auto& [device, requests] : by_device) {
@@ -272,6 +276,17 @@ class Scheduler {
 };
 
 }  // namespace
+
+std::vector<BufferId> Schedule::Step::buffers() const {
+  std::vector<BufferId> used;
+  for (const FusedKernel& kernel : kernels()) {
+    for (const auto& [buffer, offset] : kernel.arguments) used.push_back(buffer);
+  }
+  if (const auto* routine = std::get_if<RunRoutine>(&action)) {
+    for (const auto& [buffer, view] : routine->operands) used.push_back(buffer);
+  }
+  return used;
+}
 
 std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphValues& values,
                                        ir::Premises::Reach reach) {

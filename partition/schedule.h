@@ -30,8 +30,17 @@ struct Schedule {
   struct BumpVersion {
     ir::GraphValue value;
   };
+  struct RunRoutine {
+    struct Operand {
+      BufferId buffer;
+      ir::View view;
+    };
+    uint32_t node;
+    ir::Routine routine;
+    std::vector<Operand> operands;
+  };
   struct Step {
-    std::variant<Batch, Allocate, Alias, Dispatch, BumpVersion> action;
+    std::variant<Batch, RunRoutine, Allocate, Alias, Dispatch, BumpVersion> action;
     bool commits = false;
     std::vector<ir::GraphValue> released;  // afterwards
 
@@ -40,6 +49,8 @@ struct Schedule {
       const auto* batch = std::get_if<Batch>(&action);
       return batch != nullptr ? batch->kernels : std::span<const FusedKernel>();
     }
+    // Those that its kernels or its routine use.
+    [[nodiscard]] std::vector<BufferId> buffers() const;
   };
   struct ArenaBuffer {
     BufferId buffer;

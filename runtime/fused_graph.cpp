@@ -14,6 +14,7 @@
 #include "runtime/cuda/launch.h"
 #include "runtime/preconditions.h"
 #include "runtime/replayed_graph.h"
+#include "runtime/routines/launch.h"
 #include "runtime/workspace.h"
 
 namespace framejit::runtime {
@@ -62,6 +63,12 @@ struct Launch {
       throw std::runtime_error("framejit: an index is out of range, or a divisor is zero");
     }
   }
+};
+
+struct RoutineLaunch {
+  routines::Launch launch;
+
+  void operator()(Frame& frame) const { launch.run(frame.addresses, frame.sizes); }
 };
 
 struct CudaLaunch {
@@ -154,7 +161,8 @@ struct BumpVersion {
   }
 };
 
-using Action = std::variant<Launch, CudaLaunch, Allocate, Alias, Dispatch, BumpVersion>;
+using Action =
+    std::variant<Launch, RoutineLaunch, CudaLaunch, Allocate, Alias, Dispatch, BumpVersion>;
 
 struct Step {
   Action action;
@@ -239,11 +247,8 @@ class ProgramBuilder {
         (device.is_cuda() ? cuda_batches : cpu_batches).push_back(batch);
         if (device.is_cuda()) program_.gpu_arenas.try_emplace(gpu_for(device));
       }
-      for (const partition::FusedKernel& kernel : step.kernels()) {
-        for (const auto& [buffer, offset] : kernel.arguments) {
-          addresses_.try_emplace(buffer, addresses_.size());
-        }
-      }
+      for (const partition::BufferId buffer : step.buffers())
+        addresses_.try_emplace(buffer, addresses_.size());
     }
     cpu_launches_ = prepare_cpu_launches(cpu_batches, addresses_, program_.sizes);
     cuda_launches_ =
@@ -287,6 +292,13 @@ class ProgramBuilder {
     if (batch.kernels.front().device.is_cuda())
       return CudaLaunch{std::move(cuda_launches_[next_cuda_launch_++])};
     return Launch{std::move(cpu_launches_[next_cpu_launch_++])};
+  }
+
+  RoutineLaunch prepare(const Schedule::RunRoutine& step) {
+    ++program_.kernel_count;
+    for (const auto& [buffer, view] : step.operands)
+      call_elements_ += ir::element_count(view.sizes).hint();
+    return {{step, addresses_, program_.sizes}};
   }
 
   Allocate prepare(const Schedule::Allocate& step) {

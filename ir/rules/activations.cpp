@@ -15,7 +15,6 @@ Expr input(RuleCall& op) {
 }
 
 Expr log1p(const Expr& x) { return apply(kLog1p, {x}); }
-Expr sigmoid(const Expr& x) { return 1 / (1 + exp(-x)); }
 Expr relu6(const Expr& x) { return minimum(maximum(x, 0), 6); }
 
 Expr gelu(RuleCall& op) {

@@ -22,8 +22,6 @@ Rule slope(Expr (*formula)(RuleCall&, const Expr& gradient, const Expr& saved)) 
   };
 }
 
-Expr sigmoid(const Expr& x) { return 1 / (1 + exp(-x)); }
-
 Expr gelu(RuleCall& op, const Expr& g, const Expr& x) {
   using std::numbers::inv_sqrtpi;
   using std::numbers::sqrt2;

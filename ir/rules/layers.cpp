@@ -112,12 +112,6 @@ Expr batch_norm(RuleCall& op) {
   return mul_add(x, scale.along(1, x.rank()), shift.along(1, x.rank()));
 }
 
-// Height and width, from a list that may give one number for both.
-std::array<Size, 2> pair_of(const Shape& values) {
-  require(values.size() == 1 || values.size() == 2);
-  return {values.front(), values.back()};
-}
-
 struct Window {
   std::array<Size, 2> size;
   std::array<Size, 2> step;
@@ -226,6 +220,11 @@ Rule distance_loss(Expr (*distance)(const Expr&)) {
 }
 
 }  // namespace
+
+std::array<Size, 2> pair_of(const Shape& values) {
+  require(values.size() == 1 || values.size() == 2);
+  return {values.front(), values.back()};
+}
 
 DimSet trailing_dims(size_t count, size_t rank) {
   DimSet dims(rank - count, false);

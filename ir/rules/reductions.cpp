@@ -1,6 +1,5 @@
-// Reductions, and the products that are small enough to be reductions.
+// Reductions.
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "ir/layout.h"
@@ -10,12 +9,6 @@ namespace framejit::ir {
 namespace {
 
 using enum Primitive;
-
-// Multiply-adds up to which a generated product beats a call to BLAS. With few rows BLAS has no
-// reuse to exploit either, and a product that is larger still is a matter of reading the weights.
-constexpr int64_t kSmallProduct = 1 << 16;
-constexpr int64_t kSkinnyProduct = 1 << 22;
-constexpr int64_t kSkinnyRows = 4;
 
 // Where an overload names its dimensions. Those that reduce everything have no such argument.
 constexpr size_t kEverything = 9;
@@ -113,54 +106,6 @@ Expr vector_norm(RuleCall& op) {
   return sqrt(sum(x * x, dims));
 }
 
-// [..., M, K] by [..., K, N], with broadcast batches.
-Expr matrix_product(const Expr& left, const Expr& right) {
-  require(is_floating(left.dtype()) && left.dtype() == right.dtype());
-  const Expr rows = left.unsqueeze(left.rank() - 1);
-  const Expr columns =
-      right.transpose(right.rank() - 2, right.rank() - 1).unsqueeze(right.rank() - 2);
-  const Shape terms = broadcast_sizes(rows.sizes(), columns.sizes());
-  const Size count = element_count(terms);
-  const auto is_skinny = [&] {
-    const std::array limits{left.size(left.rank() - 2) <= kSkinnyRows,
-                            count <= kSkinnyRows * element_count(right.sizes()),
-                            count <= kSkinnyProduct};
-    return !is_half(left.dtype()) && left.stride(left.rank() - 1) == 1 &&
-           std::ranges::all_of(limits, &Condition::hint) &&
-           std::ranges::all_of(
-               limits, [&](const Condition& limit) { return left.premises().favour(limit); });
-  };
-  const bool has_fixed_rows = left.size(left.rank() - 2).is_constant();
-  require((has_fixed_rows && is_skinny()) || left.premises().favour(count <= kSmallProduct) ||
-          is_skinny());
-  const Expr total =
-      sum(rows.widened() * columns.widened(), only_dim(terms.size() - 1, terms.size()));
-  return total.reshape(Shape(terms.begin(), terms.end() - 1));
-}
-
-Expr matmul(const Expr& left, const Expr& right) {
-  require(left.rank() > 0 && right.rank() > 0);
-  return matrix_product(left.rank() == 1 ? left.unsqueeze(0) : left,
-                        right.rank() == 1 ? right.unsqueeze(1) : right);
-}
-
-Expr linear(RuleCall& op) {
-  require(op.tensor(1).rank() == 2);
-  const Expr product = matmul(op.tensor(0), op.tensor(1).transpose(0, 1));
-  return op.has(2) ? product + op.value(2, op.result_dtype()) : product;
-}
-
-Expr add_product(RuleCall& op) {
-  require(op.is_constant(3, 1) && op.is_constant(4, 1));
-  const Expr product = matmul(op.tensor(1), op.tensor(2));
-  return product + op.value(0, op.result_dtype());
-}
-
-Expr outer(RuleCall& op) {
-  const Expr column = op.value(0, op.result_dtype()).unsqueeze(1);
-  return column * op.value(1, op.result_dtype());
-}
-
 }  // namespace
 
 DimSet only_dim(size_t dim, size_t rank) {
@@ -198,10 +143,6 @@ RuleRows reduction_rules() {
       {"var_mean.dim var_mean.correction", [](RuleCall& op) { return moments(op, kNamed, 2); }},
       {"logsumexp", log_sum_exp},
       {"linalg_vector_norm", vector_norm},
-      {"matmul mm bmm mv dot", [](RuleCall& op) { return matmul(op.tensor(0), op.tensor(1)); }},
-      {"linear", linear},
-      {"addmm baddbmm", add_product},
-      {"outer", outer},
   };
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,10 @@ using RuleRows = std::vector<OperatorRow<Rule>>;  // A row serves the in-place f
 RuleRows arithmetic_rules();
 RuleRows activation_rules();
 RuleRows reduction_rules();
+RuleRows product_rules();
+RuleRows convolution_rules();
+RuleRows attention_rules();
+RuleRows recurrent_rules();
 RuleRows layer_rules();
 RuleRows movement_rules();
 RuleRows indexing_rules();
@@ -31,6 +36,8 @@ Rule floating_unary(Expr (*compute)(const Expr&));
 Expr mean(const Expr& input, const DimSet& dims);
 DimSet only_dim(size_t dim, size_t rank);
 DimSet trailing_dims(size_t count, size_t rank);
+// Height and width, from a list that may give one number for both.
+std::array<Size, 2> pair_of(const Shape& values);
 Expr pad_with(const Expr& input, size_t dim, const Size& before, const Size& after,
               const Expr& fill);
 

@@ -57,15 +57,19 @@ def test_sizes_may_vary():
     check_dynamic(
         lambda x: chain(x.expand(-1, 8, -1, -1) * 2, full, depthwise),
         [x[:, :1]],
-        ["conv2d"],
+        [],
         TOLERANCE,
     )
 
 
-def test_convolutions_get_their_channels_innermost():
-    fast = framejit.compile(chain)
-    fast(*arguments())
+def test_convolutions_that_aten_runs_get_their_channels_innermost():
+    def grouped(x, filters):
+        return F.conv2d(F.conv2d(x, filters, groups=4).relu(), filters, groups=4).relu()
+
+    given = torch.randn(2, 8, 41, 39), torch.randn(8, 2, 3, 3)
+    fast = framejit.compile(grouped)
+    fast(*given)
     with torch.profiler.profile(record_shapes=True) as profile:
-        fast(*arguments())
+        fast(*given)
     images = [e.structured_input_strides[0] for e in profile.events() if e.name == "aten::conv2d"]
     assert [strides[1] for strides in images] == [1, 1]

@@ -42,7 +42,9 @@ def main() -> int:
         help="compare streaming kernels with a large copy; always on for a GPU",
     )
     parser.add_argument("--json", type=Path, help="rewritten after every workload")
-    parser.add_argument("--cache-dir", type=Path, help="keep caches here, to measure warm starts")
+    parser.add_argument("--cache-dir", type=Path, help="keep the compilers' caches here")
+    parser.add_argument("--warm", action="store_true", help="also time a start with warm caches")
+    parser.add_argument("--chart", type=Path, help="draw the results in this SVG or PNG file")
     parser.add_argument("--rounds", type=int, default=31)
     parser.add_argument("--round-seconds", type=float, default=0.05)
     parser.add_argument("--timeout", type=float, default=900, help="for a cold start or a round")
@@ -60,7 +62,9 @@ def main() -> int:
     defaults = [*TORCH_COMPILE_MODES, *FRAMEJIT_MODES] if on_gpu else ["inductor", "framejit"]
     os.environ.setdefault("GLIBC_TUNABLES", KEEP_HEAP)  # set it empty for glibc's defaults
 
-    settings = Settings(args.device, args.rounds, args.round_seconds, args.timeout, args.cache_dir)
+    settings = Settings(
+        args.device, args.rounds, args.round_seconds, args.timeout, args.cache_dir, args.warm
+    )
     setup = describe_machine(args.device)
     if on_gpu or args.bandwidth:
         setup["copy GB/s"] = copy_gb_per_s(device)
@@ -75,6 +79,10 @@ def main() -> int:
                 args.json.write_text(json.dumps(everything, indent=1) + "\n")
     finally:  # an interrupted run still reports what it finished
         print(report(setup, results))
+    if args.chart:
+        from benchmarks.chart import draw  # A GPU machine need not have matplotlib.
+
+        draw(results, args.chart)
     ours = [rows[c] for rows in results.values() for c in ("eager", *ALL_OF_FRAMEJIT) if c in rows]
     return 0 if all(row["verdict"].startswith(("ok", "skipped")) for row in ours) else 1
 

@@ -5,7 +5,15 @@ from statistics import geometric_mean, median
 from benchmarks.catalog import TORCH_COMPILE_MODES
 from benchmarks.timing import Row
 
-RATIOS = ("over_eager", "over_inductor", "over_best_mode", "cold_to_inductor", "to_static")
+RATIOS = (
+    "over_eager",
+    "over_inductor",
+    "over_best_mode",
+    "cold_to_inductor",
+    "warm_to_inductor",
+    "rss_to_inductor",
+    "to_static",
+)
 
 type Results = dict[str, dict[str, Row]]  # by workload or group, then by compiler
 
@@ -50,7 +58,8 @@ def _ratios(name: str, peers: dict[str, Row]) -> Row:
     inductor = "inductor-freeze" if is_frozen else "inductor"
     if inductor in over:
         ratios["over_inductor"] = over[inductor]
-        ratios["cold_to_inductor"] = row["cold_s"] / peers[inductor]["cold_s"]
+        for cost in sorted({"cold_s", "warm_s", "rss_mb"} & row.keys()):
+            ratios[f"{cost.partition('_')[0]}_to_inductor"] = row[cost] / peers[inductor][cost]
     if not is_frozen and (modes := over.keys() & TORCH_COMPILE_MODES):
         ratios["over_best_mode"] = min(over[mode] for mode in modes)
     if name == "framejit-dynamic" and "framejit" in over:

@@ -10,6 +10,7 @@ type Titles = dict[str, str]  # of columns, by their key in a row
 _COSTS = {
     "step_ms": "step ms",
     "cold_s": "cold s",
+    "warm_s": "warm s",
     "rss_mb": "peak RSS MB",
     "device_mb": "peak device MB",
 }
@@ -18,6 +19,8 @@ _RATIOS = {
     "over_inductor": "speed-up over inductor",
     "over_best_mode": "speed-up over torch.compile's best mode",
     "cold_to_inductor": "cold time / inductor's",
+    "warm_to_inductor": "warm start / inductor's",
+    "rss_to_inductor": "peak RSS / inductor's",
     "to_static": "step time / static twin's",
 }
 _BANDWIDTH = {"streamed_mb": "MB moved", "gb_per_s": "GB/s", "percent_of_copy": "% of copy"}
@@ -31,6 +34,8 @@ def report(setup: dict[str, Any], results: Results) -> str:
         del ratios["over_best_mode"]
     if not any("framejit-dynamic" in rows for rows in results.values()):
         del ratios["to_static"]
+    if not any("warm_s" in row for rows in results.values() for row in rows.values()):
+        del costs["warm_s"], ratios["warm_to_inductor"]
     tables = (
         _table(["set-up", ""], [[*item] for item in setup.items()]),
         _rows_with("verdict", "workload", results, costs | ratios | {"verdict": "verdict"}),

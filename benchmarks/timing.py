@@ -28,6 +28,7 @@ class Settings:
     round_seconds: float
     timeout: float
     cache_dir: Path | None
+    starts_again: bool = False
 
 
 def phases(name: str, compiler: str, folder: Path, settings: Settings) -> Iterator[Row]:

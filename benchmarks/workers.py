@@ -32,7 +32,19 @@ def measure(name: str, compilers: list[str], settings: Settings) -> dict[str, Ro
         for compiler, row in rows.items():
             if compiler != "eager" and row["verdict"] == "ok":
                 row["verdict"] = verdict_on_results(Path(scratch, compiler), Path(scratch, "eager"))
+        for compiler in compilers if settings.starts_again else ():  # This overwrites results.
+            if rows[compiler]["verdict"] == "ok":
+                rows[compiler].update(
+                    _warm_start(name, compiler, Path(scratch, compiler), settings)
+                )
     return rows
+
+
+def _warm_start(name: str, compiler: str, folder: Path, settings: Settings) -> Row:
+    """The cold phase again, in a process that finds the caches which the first left in `folder`."""
+    with contextlib.closing(_worker(name, compiler, folder, settings)) as worker:
+        update = next(worker)
+    return {"warm_s": update["cold_s"]} if "cold_s" in update else update
 
 
 def _worker(name: str, compiler: str, folder: Path, settings: Settings) -> Generator[Row]:
@@ -67,7 +79,7 @@ def _worker(name: str, compiler: str, folder: Path, settings: Settings) -> Gener
 def _serve(pipe: Connection, name: str, compiler: str, folder: Path, settings: Settings) -> None:
     os.setpgid(0, 0)  # so that the processes a compiler starts are suspended and ended with it
     os.dup2(2, 1)  # standard output is for the report
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     cache = settings.cache_dir.resolve() / compiler if settings.cache_dir else folder
     for tool in ("TORCHINDUCTOR", "TRITON", "FRAMEJIT"):
         os.environ[f"{tool}_CACHE_DIR"] = str(cache / tool.lower())

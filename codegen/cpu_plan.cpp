@@ -80,7 +80,8 @@ int64_t plan_side(LoopNest& nest, size_t loop, int64_t longest_panel, CpuPlan::P
 // Tiles the innermost loop with one along which some load that it strides over is contiguous.
 std::optional<CpuPlan::Pass> tile_for_transposed_load(LoopNest& nest, unsigned side) {
   const size_t inner = nest.loops.size() - 1;
-  const bool may_be_ragged = !nest.iterations().is_constant();
+  const bool may_be_ragged =
+      !is_at_most(nest.iterations(), kCachedElements);  // It doubles the code.
   const auto suits_tiles = [&](size_t loop) {
     const int64_t size = typical(nest.loops[loop].size);
     return may_be_ragged ? size >= side : size % side == 0;

@@ -115,7 +115,9 @@ class Rewriter {
     if (is_packed(convolution)) return true;
     const GraphValue image = convolution.operands[operand_at(convolution, 0)];
     const Shape& sizes = values_[image].type->sizes;
-    return (is_moved(image) || is_free_[result]) && sizes[2] * sizes[3] != 1;
+    const Shape& weight = values_[convolution.operands[operand_at(convolution, 1)]].type->sizes;
+    const bool suits_either = weight[2] * weight[3] == 1;
+    return (is_moved(image) || (is_free_[result] && !suits_either)) && sizes[2] * sizes[3] != 1;
   }
 
   void rewrite(const Graph::Node& original, GraphValue result) {

@@ -9,6 +9,8 @@ namespace {
 // Pixels that are a multiple of this apart compete for a few sets of the first cache.
 constexpr int64_t kCriticalPitch = 128;
 constexpr int64_t kLineFloats = 16;
+// With fewer, vectors are better run along the pixels, as oneDNN's are.
+constexpr int64_t kFewestFilters = 12;
 
 Expr with_channels_last(const Expr& images) {
   Size pitch = images.size(1);  // in whole lines, unless that is mostly waste
@@ -81,10 +83,34 @@ Expr depthwise(const RuleCall& op, const Expr& windows, const Expr& filters) {
              weights.restrided({1, depth, channels}, {0, channels, 1}));
 }
 
+// Whether the filters take a matrix of (channels, pixels) to another, in the result's layout.
+bool is_plain_product(const RuleCall& op, const Expr& filters) {
+  const Expr x = op.tensor(0);
+  const Shape& sizes = op.result_sizes();
+  return filters.size(2) * filters.size(3) == 1 && pair_of(op.integers(3)) == pair_of({1}) &&
+         x.size(2) == sizes[2] && x.size(3) == sizes[3] &&
+         (sizes[2] * sizes[3]).hint() >= kLineFloats &&
+         x.has_strides(contiguous_strides(x.sizes())) &&
+         op.result_type().strides == contiguous_strides(sizes);
+}
+
+Expr plain_product(const RuleCall& op, const Expr& filters) {
+  const Expr x = op.tensor(0);
+  const Shape matrices{x.size(0), x.size(1), x.size(2) * x.size(3)};
+  const Expr product = matmul(filters.reshape({filters.size(0), filters.size(1)}),
+                              x.restrided(matrices, contiguous_strides(matrices)),
+                              op.has(2) ? std::optional(op.tensor(2).unsqueeze(1)) : std::nullopt);
+  return product.has_strides(contiguous_strides(product.sizes()))
+             ? product.restrided(op.result_sizes(), op.result_type().strides)
+             : product;
+}
+
 Expr convolution(RuleCall& op) {
   const Expr filters = op.tensor(1);
   require(op.tensor(0).rank() == 4 && suits_routines(filters));
   const int64_t groups = op.integer(6);
+  if (groups == 1 && is_plain_product(op, filters)) return plain_product(op, filters);
+  require(groups > 1 || filters.size(0).hint() >= kFewestFilters);
   const bool is_depthwise = groups > 1 && filters.size(0).hint() == groups && filters.size(1) == 1;
   const Expr windows = windows_of(op, filters, groups, is_depthwise);
   return is_depthwise ? depthwise(op, windows, filters) : across_channels(op, windows, filters);

@@ -15,9 +15,14 @@ namespace {
 constexpr int64_t kSmallProduct = 1 << 16;
 constexpr int64_t kSkinnyProduct = 1 << 22;
 constexpr int64_t kSkinnyRows = 4;
+constexpr int64_t kTinyMatrix = 64;  // elements, too few for the routine to get going
 // The routine's vectors run along the columns, and it blocks for no cache beyond the second.
 constexpr int64_t kFewestColumns = 4;
 constexpr int64_t kLargestProduct = int64_t{1} << 33;
+
+// A left factor is read once for each panel of columns, which is slow across so much memory.
+constexpr int64_t kManyColumns = 256;
+constexpr int64_t kFarApart = 1 << 19;
 
 Shape batch_of(const Expr& matrices) {
   return {matrices.sizes().begin(), matrices.sizes().end() - 2};
@@ -30,6 +35,8 @@ Shape followed_by(Shape sizes, std::initializer_list<Size> more) {
 
 bool suits_reduction(const Expr& left, const Expr& right, const Size& count) {
   const Size& rows = left.size(left.rank() - 2);
+  const Size matrix = right.size(right.rank() - 2) * right.sizes().back();
+  if (suits_routines(right) && matrix.is_constant() && matrix.hint() <= kTinyMatrix) return true;
   const auto is_skinny = [&] {
     const std::array limits{rows <= kSkinnyRows,
                             count <= kSkinnyRows * element_count(right.sizes()),
@@ -53,19 +60,20 @@ Expr by_reduction(const Expr& left, const Expr& right) {
 }
 
 // `sizes` are the product's, and `bias` has one element for each column.
-Expr by_routine(const Expr& left, const Expr& right, const std::optional<Expr>& bias,
-                const Shape& sizes) {
+Expr by_routine(Expr left, const Expr& right, const std::optional<Expr>& bias, const Shape& sizes) {
   // One matrix for the whole batch makes it all rows of one product.
   const Shape whole_batch(sizes.begin(), sizes.end() - 2);
   const bool is_shared = element_count(batch_of(right)) == 1;
   const Shape batch = is_shared ? Shape{} : whole_batch;
   const Shape rows(sizes.begin() + std::ssize(batch), sizes.end() - 1);
-  const Size& depth = left.sizes().back();
+  const Size depth = left.sizes().back();
   const Size& columns = sizes.back();
   require(std::max(batch.size(), rows.size()) <= Routine::kMostDims);
   require(element_count(rows) != 1);  // BLAS reads the matrix without packing it.
   const Expr matrices = (is_shared ? right.reshape({depth, columns}) : right);
   require(matrices.stride(matrices.rank() - 1) == 1 || matrices.stride(matrices.rank() - 2) == 1);
+  if (columns.hint() >= kManyColumns && (depth * left.stride(left.rank() - 1)).hint() >= kFarApart)
+    left = laid_out(left, contiguous_strides(left.sizes()));
 
   const Expr result = left.builder().routine_result(sizes, contiguous_strides(sizes));
   const Shape flat = followed_by(batch, {element_count(rows), columns});

@@ -11,13 +11,13 @@ TOLERANCE = {"rtol": 1e-4, "atol": 1e-4}
 
 
 def chain(x, full, depthwise):
-    y = F.conv2d(F.conv2d(x, full, padding=1).relu_(), depthwise, padding="same", groups=8)
+    y = F.conv2d(F.conv2d(x, full, padding=1).relu_(), depthwise, padding="same", groups=12)
     return F.max_pool2d(y, 2)
 
 
 def residual_with_a_gate(x, full, depthwise):
     y = F.silu(F.conv2d(x, full, padding=1))
-    z = F.conv2d(y, depthwise, padding=1, groups=8)
+    z = F.conv2d(y, depthwise, padding=1, groups=12)
     z += x
     return z * F.adaptive_avg_pool2d(y, 1).sigmoid(), torch.cat([y, z], 1)
 
@@ -25,7 +25,7 @@ def residual_with_a_gate(x, full, depthwise):
 def viewed_and_written(x, full, depthwise):
     y = F.conv2d(x, full, padding=1).tanh()
     y.view(y.size(0), -1)[:, :5] = 3
-    x += F.conv2d(y, depthwise, padding=1, groups=8)
+    x += F.conv2d(y, depthwise, padding=1, groups=12)
     return y.flatten(1)
 
 
@@ -37,12 +37,12 @@ def used_as_a_weight(x, full, depthwise):
 def with_noise(x, full, depthwise):
     torch.default_generator.manual_seed(0)
     y = F.dropout(F.conv2d(x, full, padding=1).relu(), 0.5)
-    return F.conv2d(y + torch.rand_like(y), depthwise, groups=8).relu()
+    return F.conv2d(y + torch.rand_like(y), depthwise, groups=12).relu()
 
 
 def arguments():
     torch.manual_seed(0)
-    return torch.randn(2, 8, 41, 39), torch.randn(8, 8, 3, 3) / 8, torch.randn(8, 1, 3, 3)
+    return torch.randn(2, 12, 41, 39), torch.randn(12, 12, 3, 3) / 8, torch.randn(12, 1, 3, 3)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_values_and_strides_are_eagers(network):
 def test_sizes_may_vary():
     x, full, depthwise = arguments()
     check_dynamic(
-        lambda x: chain(x.expand(-1, 8, -1, -1) * 2, full, depthwise),
+        lambda x: chain(x.expand(-1, 12, -1, -1) * 2, full, depthwise),
         [x[:, :1]],
         [],
         TOLERANCE,

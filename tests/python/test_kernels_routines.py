@@ -34,6 +34,8 @@ def whole(*sizes):
         (7, 515, 200),
         (300, 1, 300),
         (3, 1030, 1400),
+        (520, 1030, 260),
+        (9000, 3, 3),
     ],
 )
 def test_products_of_every_size(rows, depth, columns):
@@ -116,9 +118,9 @@ def test_the_sizes_of_a_product_may_vary():
     [
         ((20, 128, 3, 3), {"padding": 1}),
         ((17, 128, 1, 1), {}),
-        ((5, 128, 3, 4), {"padding": "same", "dilation": (2, 1)}),
-        ((5, 128, 3, 4), {"padding": "valid"}),
-        ((8, 128, 1, 1), {"stride": 2, "padding": 1}),
+        ((15, 128, 3, 4), {"padding": "same", "dilation": (2, 1)}),
+        ((15, 128, 3, 4), {"padding": "valid"}),
+        ((12, 128, 1, 1), {"stride": 2, "padding": 1}),
         ((70, 128, 2, 3), {"stride": (2, 1), "padding": (0, 2), "dilation": (3, 2)}),
         ((24, 32, 3, 3), {"groups": 4, "stride": 2}),
         ((128, 1, 3, 3), {"groups": 128, "padding": 1}),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <stdexcept>
 #include <utility>
 
 #include "ir/layout.h"
@@ -13,6 +14,7 @@ namespace {
 using Names = std::span<const std::string>;
 
 constexpr int64_t kUsualLeast = 2;
+constexpr int kDeepestList = 200;
 
 constexpr auto kCallFlags = std::to_array<std::pair<std::string_view, bool Call::*>>({
     {"grad", &Call::grad_enabled},
@@ -64,13 +66,15 @@ struct ArgumentPrinter {
 };
 
 Argument parse_argument(Lexer& lexer, const OperandResolver& resolve,
-                        const DeclaredSymbols& symbols) {
+                        const DeclaredSymbols& symbols, int depth = 0) {
+  if (depth > kDeepestList) lexer.fail("expected less nesting");
   if (lexer.accept("None")) return {};
   if (lexer.accept("True")) return {true};
   if (lexer.accept("False")) return {false};
   if (lexer.accept("@")) return {parse_device(lexer)};
   if (lexer.accept("[")) {
-    return {parse_until(lexer, "]", [&] { return parse_argument(lexer, resolve, symbols); })};
+    return {parse_until(lexer, "]",
+                        [&] { return parse_argument(lexer, resolve, symbols, depth + 1); })};
   }
   if (is_at_size(lexer)) {
     const Size size = parse_size(lexer, symbols);
@@ -146,6 +150,9 @@ class GraphParser {
     lexer_.expect("=");
     symbol.hint = lexer_.expect_int();
     symbol.least = lexer_.accept("least") ? lexer_.expect_int() : kUsualLeast;
+    if (symbol.least < 0 || symbol.hint < symbol.least) {
+      lexer_.fail("expected a least value from 0 up to the hint");
+    }
     symbols_[symbol.id] = symbol;
     lexer_.expect_line_end();
   }
@@ -251,7 +258,12 @@ TensorType parse_tensor_type(Lexer& lexer, const DeclaredSymbols& symbols) {
   const auto size = [&] { return parse_size(lexer, symbols); };
   lexer.expect("[");
   type.sizes = parse_until(lexer, "]", size);
-  type.strides = lexer.accept("{") ? parse_until(lexer, "}", size) : contiguous_strides(type.sizes);
+  try {
+    type.strides = contiguous_strides(type.sizes);
+  } catch (const std::overflow_error&) {
+    lexer.fail("expected sizes whose product fits in 64 bits");
+  }
+  if (lexer.accept("{")) type.strides = parse_until(lexer, "}", size);
   if (lexer.accept("@")) type.device = parse_device(lexer);
   type.requires_grad = lexer.accept("requires_grad");
   return type;

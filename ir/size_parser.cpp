@@ -2,11 +2,13 @@
 
 #include <charconv>
 #include <optional>
+#include <stdexcept>
 
 namespace framejit::ir {
 namespace {
 
 constexpr int64_t kUndeclaredHint = 8;
+constexpr int kDeepestNesting = 200;
 
 std::optional<SymbolId> symbol_named(std::string_view name) {
   if (!name.starts_with('s')) return std::nullopt;
@@ -15,34 +17,65 @@ std::optional<SymbolId> symbol_named(std::string_view name) {
   return error == std::errc{} && end == name.end() ? std::optional(id) : std::nullopt;
 }
 
-Size parse_atom(Lexer& lexer, const DeclaredSymbols& symbols) {
-  if (lexer.accept("-")) return -parse_atom(lexer, symbols);
-  if (lexer.accept("(")) {
-    Size inner = parse_size(lexer, symbols);
-    lexer.expect(")");
-    return inner;
-  }
-  if (lexer.at(TokenKind::kInt)) return lexer.expect_int();
-  const SymbolId id = parse_symbol_name(lexer);
-  const auto declared = symbols.find(id);
-  return Size(declared != symbols.end() ? declared->second : Symbol{id, kUndeclaredHint, 2});
-}
+class SizeParser {
+ public:
+  SizeParser(Lexer& lexer, const DeclaredSymbols& symbols) : lexer_(lexer), symbols_(symbols) {}
 
-Size parse_product(Lexer& lexer, const DeclaredSymbols& symbols) {
-  Size product = parse_atom(lexer, symbols);
-  for (;;) {
-    if (lexer.accept("*")) {
-      product *= parse_atom(lexer, symbols);
-    } else if (lexer.accept("/")) {
-      lexer.expect("/");
-      const Size divisor = parse_atom(lexer, symbols);
-      if (divisor.hint() == 0) lexer.fail("expected a divisor that is not zero");
-      product = floor_div(product, divisor);
-    } else {
-      return product;
+  Size sum(int depth = 0) {
+    Size total = product(depth);
+    while (lexer_.at("+") || lexer_.at("-")) {
+      const int64_t sign = lexer_.next().text == "+" ? 1 : -1;
+      total += sign * product(depth);
+    }
+    return total;
+  }
+
+  Condition condition() {
+    const Size left = sum();
+    if (!lexer_.at("=") && !lexer_.at("!") && !lexer_.at("<") && !lexer_.at(">"))
+      lexer_.fail("expected a comparison");
+    const std::string_view relation = lexer_.next().text;
+    lexer_.expect("=");
+    const Size right = sum();
+    if (relation == "<") return left <= right;
+    if (relation == ">") return left >= right;
+    return relation == "=" ? equal(left, right) : !equal(left, right);
+  }
+
+ private:
+  Size atom(int depth) {
+    if (depth > kDeepestNesting) lexer_.fail("expected less nesting");
+    if (lexer_.accept("-")) return -atom(depth + 1);
+    if (lexer_.accept("(")) {
+      Size inner = sum(depth + 1);
+      lexer_.expect(")");
+      return inner;
+    }
+    if (lexer_.at(TokenKind::kInt)) return lexer_.expect_int();
+    const SymbolId id = parse_symbol_name(lexer_);
+    const auto declared = symbols_.find(id);
+    return Size(declared != symbols_.end() ? declared->second : Symbol{id, kUndeclaredHint, 2});
+  }
+
+  Size product(int depth) {
+    Size total = atom(depth);
+    for (;;) {
+      if (lexer_.accept("*")) {
+        total *= atom(depth);
+      } else if (lexer_.accept("/")) {
+        lexer_.expect("/");
+        const Size divisor = atom(depth);
+        if (divisor.hint() == 0) lexer_.fail("expected a divisor that is not zero");
+        total = floor_div(total, divisor);
+      } else {
+        return total;
+      }
     }
   }
-}
+
+  Lexer& lexer_;
+  const DeclaredSymbols& symbols_;
+};
 
 }  // namespace
 
@@ -58,25 +91,27 @@ SymbolId parse_symbol_name(Lexer& lexer) {
   return *id;
 }
 
-Size parse_size(Lexer& lexer, const DeclaredSymbols& symbols) {
-  Size sum = parse_product(lexer, symbols);
-  while (lexer.at("+") || lexer.at("-")) {
-    const int64_t sign = lexer.next().text == "+" ? 1 : -1;
-    sum += sign * parse_product(lexer, symbols);
-  }
-  return sum;
+Size parse_size(Lexer& lexer, const DeclaredSymbols& symbols) try {
+  Size size = SizeParser(lexer, symbols).sum();
+  if (!size.is_constant()) (void)-size;  // A negative term is printed as a subtraction.
+  return size;
+} catch (const std::overflow_error&) {
+  lexer.fail("expected a size that fits in 64 bits");
 }
 
-Condition parse_condition(Lexer& lexer, const DeclaredSymbols& symbols) {
-  const Size left = parse_size(lexer, symbols);
-  if (!lexer.at("=") && !lexer.at("!") && !lexer.at("<") && !lexer.at(">"))
-    lexer.fail("expected a comparison");
-  const std::string_view relation = lexer.next().text;
-  lexer.expect("=");
-  const Size right = parse_size(lexer, symbols);
-  if (relation == "<") return left <= right;
-  if (relation == ">") return left >= right;
-  return relation == "=" ? equal(left, right) : !equal(left, right);
+Condition parse_condition(Lexer& lexer, const DeclaredSymbols& symbols) try {
+  Condition condition = SizeParser(lexer, symbols).condition();
+  // One form for each condition, so that it prints alike however it was written.
+  if (Size& value = condition.value; value.is_constant()) {
+    value = condition.hint() == condition.holds_for(0) ? 0 : -1;
+  } else if (condition.relation != Condition::Relation::kNotNegative &&
+             value.terms().front().coefficient < 0) {
+    value = -value;
+  }
+  print(condition);  // That moves terms to the other side, where they must fit too.
+  return condition;
+} catch (const std::overflow_error&) {
+  lexer.fail("expected sizes that fit in 64 bits");
 }
 
 }  // namespace framejit::ir

@@ -26,7 +26,7 @@ LINT_PACKAGES := clang-format-22 clang-tidy-22 libomp-22-dev
 LIST_FILES := git ls-files -z --cached --others --exclude-standard --
 
 .PHONY: build demo test test-tracer test-matrix cpython-tests sweep bench spline spline-bench \
-        wheel test-install gpu-wheel lint format setup lint-setup configure
+        wheel test-install gpu-wheel lint format fuzz setup lint-setup configure
 .NOTPARALLEL:
 
 build: configure
@@ -51,6 +51,10 @@ cpython-tests: build
 
 sweep: build
 	$(VENV)/bin/python tests/conformance/model_sweep.py $(ARGS)
+
+fuzz: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target _C driver_double
+	PYTHONPATH=tests/python:tests/conformance $(VENV)/bin/python tests/fuzz/fuzz.py $(ARGS)
 
 bench: build
 	$(VENV)/bin/python -m benchmarks $(ARGS)

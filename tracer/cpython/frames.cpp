@@ -21,7 +21,11 @@ using LiveFrame = ir::BasicFrameState<PyRef>;
 
 // At shutdown CPython unwinds a daemon thread without the GIL, and has freed its frames by then.
 void park_if_shut_down() {
+#if PY_MINOR_VERSION == 12
   while (_PyThreadState_UncheckedGet() == nullptr) pause();
+#else
+  while (PyThreadState_GetUnchecked() == nullptr) pause();
+#endif
 }
 
 FjFrame* push_frame(PyThreadState* thread, PyObject* function, PyObject* code) {

@@ -1,5 +1,6 @@
 """The examples in the README and in docs/ run, and their links lead somewhere."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -22,10 +23,19 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@each([page for page in PAGES if EXAMPLE.search(page.read_text())])
-def test_a_pages_examples_run_in_order_and_replay(page, tmp_path, monkeypatch, request):
+@pytest.fixture
+def scratch_process(tmp_path, monkeypatch):
+    """Undoes what an example does to the whole process."""
     monkeypatch.chdir(tmp_path)
-    request.addfinalizer(framejit.uninstall)
+    yield
+    framejit.uninstall()
+    for name in list(logging.root.manager.loggerDict):
+        if name.startswith("framejit"):
+            logging.getLogger(name).setLevel(logging.NOTSET)
+
+
+@each([page for page in PAGES if EXAMPLE.search(page.read_text())])
+def test_a_pages_examples_run_in_order_and_replay(page, scratch_process):
     text = page.read_text()
     names = {"__name__": "__main__"}
     for example in EXAMPLE.finditer(text):

@@ -87,10 +87,11 @@ target_link_libraries(framejit_graphs PUBLIC framejit_ir llvm torch_cpu ${CMAKE_
 allow_small_vectors(runtime/cpu_device.cpp runtime/cuda/device_scope.cpp runtime/cuda/launch.cpp
                     runtime/fused_graph.cpp runtime/graph_variants.cpp)
 
-# The routines, once for each width of vector.
+# The routines, once for each width of vector. They are always optimised: an inline function that
+# stayed a function could be linked in its AVX-512 form for all callers.
 foreach(vectors avx2 avx512f)
   add_library(framejit_${vectors} OBJECT runtime/routines/serial_attention.cpp
                                          runtime/routines/serial_product.cpp)
-  target_compile_options(framejit_${vectors} PRIVATE -m${vectors} -mfma -ffp-contract=fast)
+  target_compile_options(framejit_${vectors} PRIVATE -O2 -m${vectors} -mfma -ffp-contract=fast)
   target_sources(framejit_graphs PRIVATE $<TARGET_OBJECTS:framejit_${vectors}>)
 endforeach()

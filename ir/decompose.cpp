@@ -17,7 +17,7 @@ bool has_same_geometry(const TensorType& first, const TensorType& second) {
   return first.sizes == second.sizes && first.strides == second.strides;
 }
 
-bool is_view_call(const Call& call) {
+bool gives_only_views(const Call& call) {
   const auto is_view = [](const Result& result) { return result.alias && result.type; };
   return call.writes.empty() && !call.results.empty() && std::ranges::all_of(call.results, is_view);
 }
@@ -46,7 +46,7 @@ bool has_fixed_geometry(const Graph::Node& node, const GraphValues& values, Prem
     }
   }
   const auto is_number = [&](GraphValue operand) { return values[operand].type == nullptr; };
-  return !is_view_call(call) || std::ranges::none_of(node.operands, is_number);
+  return !gives_only_views(call) || std::ranges::none_of(node.operands, is_number);
 }
 
 class Decomposer {
@@ -98,7 +98,7 @@ class Decomposer {
     // sizes can be stood in for, but only where kernels run.
     const bool can_wait =
         node.operands.size() == 1 || (!call.may_raise && has_readable_operands(node));
-    if (is_view_call(call) && can_wait && !call.is_opaque && !call.is_random) {
+    if (gives_only_views(call) && can_wait && !call.is_opaque && !call.is_random) {
       builder_.append({.kind = NodeKind::kViewCall});
     } else if (!try_rule(node, values_.first_result(index))) {
       add_call(node, values_.first_result(index));

@@ -6,7 +6,7 @@
 #include "ir/routine.h"
 
 // Float32 routines as one thread runs them. They are compiled with the extension, once for each
-// width of vector, so a graph that uses them waits for no compiler.
+// width of vector, so a graph that uses them waits for no compiler. No size may be zero.
 namespace framejit::runtime::routines {
 
 constexpr int64_t kLineFloats = 16;  // in a cache line

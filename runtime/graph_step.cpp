@@ -32,7 +32,13 @@ class GilRelease {
 // An operator that was silent while it was recorded may still warn.
 class WarningCollector final : public c10::WarningHandler {
  public:
-  void process(const c10::Warning& warning) override { messages_.push_back(warning.msg()); }
+  void process(const c10::Warning& warning) override {
+    std::string& message = messages_.emplace_back(warning.msg());
+    const c10::SourceLocation& source = warning.source_location();
+    if (source.file == nullptr || warning.verbatim()) return;
+    message += std::string(" (Triggered internally at ") + source.file + ":" +
+               std::to_string(source.line) + ".)";  // as torch's bindings word it
+  }
 
   // False if Python makes an error of one.
   [[nodiscard]] bool report() const {

@@ -69,6 +69,9 @@ class CallReader {
   ObservedCall finish(c10::ArrayRef<c10::IValue> results, bool has_warned) {
     if (has_warned) observed_.obstacle = "it warns";
     observed_.has_sizes_from_data = has_sizes_from_data();
+    if (observed_.has_sizes_from_data && !call().writes.empty()) {
+      observed_.obstacle = "it may resize a tensor";  // Its `out` happened to fit this time.
+    }
     const bool is_typed = is_aten_ && !depends_on_data();
     const auto is_one_tensor = [](const c10::Argument& result) {
       return result.type()->kind() == c10::TypeKind::TensorType && result.alias_info() == nullptr;
@@ -162,7 +165,7 @@ class CallReader {
 
   [[nodiscard]] bool has_sizes_from_data() const {
     if (observed_.call.name == "aten::repeat_interleave.self_int") return false;
-    if (observed_.call.name == "aten::index.Tensor") {  // Only masks give a size of their own.
+    if (name_ == "index") {  // Only masks give a size of their own.
       return std::ranges::any_of(arguments_[1].toListRef(), [](const c10::IValue& index) {
         return index.isTensor() && index.toTensor().defined() &&
                index.toTensor().element_size() == 1;

@@ -61,8 +61,8 @@ bool has_untagged_dynamic_shape(std::string_view name) {
   return name.find("unique") != std::string_view::npos ||
          name.find("ctc_loss") != std::string_view::npos ||
          is_among(name,
-                  " argwhere _embedding_bag _embedding_bag_forward_only linalg_lstsq nonzero_numpy"
-                  " _pack_padded_sequence _pad_packed_sequence ");
+                  " argwhere bincount _embedding_bag _embedding_bag_forward_only linalg_lstsq"
+                  " nonzero_numpy _pack_padded_sequence _pad_packed_sequence ");
 }
 
 bool takes_varying_numbers(std::string_view name) {

@@ -22,6 +22,12 @@ Rule slope(Expr (*formula)(RuleCall&, const Expr& gradient, const Expr& saved)) 
   };
 }
 
+// Which side a NaN takes. On the CPU eager's vector and scalar loops disagree, and this follows
+// the one that a contiguous tensor gets.
+Expr is_at_most(const RuleCall& op, const Expr& x, const Expr& bound) {
+  return op.is_on_cuda() || x.rank() == 0 ? x <= bound : ~(x > bound);
+}
+
 Expr gelu(RuleCall& op, const Expr& g, const Expr& x) {
   using std::numbers::inv_sqrtpi;
   using std::numbers::sqrt2;
@@ -54,7 +60,8 @@ Expr elu(RuleCall& op) {
   const Expr x = floating(op, 5);
   const Expr scale = op.value(2, x.dtype());
   const Expr rate = op.value(3, x.dtype());
-  return where(x <= 0, g * rate * (op.value(1, x.dtype()) * scale) * exp(x * rate), g * scale);
+  return where(is_at_most(op, x, x.constant(0)),
+               g * rate * (op.value(1, x.dtype()) * scale) * exp(x * rate), g * scale);
 }
 
 DimSet softmax_dim(const RuleCall& op, const Expr& y) {
@@ -108,7 +115,7 @@ RuleRows gradient_rules() {
          return where(x <= op.value(2, x.dtype()), g.constant(0), g);
        })},
       {"hardtanh_backward", slope([](RuleCall& op, E g, E x) {
-         const Expr is_low = x <= op.value(2, x.dtype());
+         const Expr is_low = is_at_most(op, x, op.value(2, x.dtype()));
          return where(is_low | (x >= op.value(3, x.dtype())), g.constant(0), g);
        })},
       {"leaky_relu_backward", slope([](RuleCall& op, E g, E x) {

@@ -296,6 +296,17 @@ def test_special_values_and_ties_follow_eager(fn):
     assert ran_fused_backward(fast)
 
 
+@pytest.mark.parametrize("fn", [F.elu, F.hardtanh, F.relu6, F.hardswish, F.hardsigmoid])
+@pytest.mark.parametrize("values", [math.nan, [math.nan, 0.5] * 32], ids=["scalar", "vectors"])
+def test_the_gradient_at_a_nan_is_eagers_for_a_contiguous_tensor(fn, values):
+    x = torch.tensor(values, requires_grad=True)
+    fast = framejit.compile(lambda x: fn(x))
+    fast(x)
+    got, want = result_and_gradients(fast, [x]), result_and_gradients(fn, [x])
+    torch.testing.assert_close(got, want, equal_nan=True)
+    assert ran_fused_backward(fast)
+
+
 @pytest.mark.parametrize("sizes", [(3, 4), (4,), ()], ids=str)
 @pytest.mark.parametrize("combine", [torch.add, torch.sub, torch.mul])
 def test_mixed_dtypes_follow_eager(combine, sizes):

@@ -26,7 +26,7 @@ LINT_PACKAGES := clang-format-22 clang-tidy-22 libomp-22-dev
 LIST_FILES := git ls-files -z --cached --others --exclude-standard --
 
 .PHONY: build demo test test-tracer test-matrix cpython-tests sweep bench spline spline-bench \
-        wheel test-install gpu-wheel lint format fuzz setup lint-setup configure
+        operator-tests wheel test-install gpu-wheel lint format fuzz setup lint-setup configure
 .NOTPARALLEL:
 
 build: configure
@@ -55,6 +55,9 @@ sweep: build
 fuzz: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target _C driver_double
 	PYTHONPATH=tests/python:tests/conformance $(VENV)/bin/python tests/fuzz/fuzz.py $(ARGS)
+
+operator-tests: build
+	tests/conformance/operator_suite.sh $(VENV)/bin/python $(ARGS)
 
 bench: build
 	$(VENV)/bin/python -m benchmarks $(ARGS)

@@ -1,7 +1,9 @@
 // The extension module, framejit._C. Its interface is documented in _C.pyi.
 #include <array>
 
+#include "ir/autodiff/composites.h"
 #include "ir/autodiff/vjp.h"
+#include "ir/rules/rules.h"
 #include "runtime/callables.h"
 #include "runtime/cuda/simulation.h"
 #include "runtime/hook/candidates.h"
@@ -94,10 +96,11 @@ PyObject* simulate_cuda(PyObject* /*module*/, PyObject* arguments) {
   });
 }
 
-PyObject* differentiable_operators(PyObject* /*module*/, PyObject* /*unused*/) {
+template <std::vector<std::string> (*kNames)()>
+PyObject* operator_names(PyObject* /*module*/, PyObject* /*unused*/) {
   return guarded([] {
     PyRef names = PyRef::check(PySet_New(nullptr));
-    for (const std::string& name : ir::autodiff::differentiable_operators()) {
+    for (const std::string& name : kNames()) {
       const PyRef text = PyRef::check(PyUnicode_FromString(name.c_str()));
       if (PySet_Add(names.get(), text.get()) < 0) throw PythonError();
     }
@@ -115,7 +118,10 @@ PyRef create_module() {
       {"force_exit", force_exit, METH_O},
       {"force_exit_pending", force_exit_pending, METH_NOARGS},
       {"simulate_cuda", simulate_cuda, METH_VARARGS},
-      {"differentiable_operators", differentiable_operators, METH_NOARGS},
+      {"fused_operators", operator_names<ir::fused_operators>, METH_NOARGS},
+      {"composite_operators", operator_names<ir::autodiff::composite_operators>, METH_NOARGS},
+      {"differentiable_operators", operator_names<ir::autodiff::differentiable_operators>,
+       METH_NOARGS},
       {},
   });
   static PyModuleDef definition{PyModuleDef_HEAD_INIT, "framejit._C", nullptr, -1, methods.data()};

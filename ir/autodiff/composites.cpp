@@ -201,9 +201,7 @@ Value attention(const Arguments& op) {
               std::vector<Result>{{op.result_type()}, {log_totals}})[0];
 }
 
-}  // namespace
-
-std::optional<Value> expand_composite(const Arguments& arguments) {
+const OperatorTable<CompositeRow>& composite_table() {
   static const auto* const table = new OperatorTable<CompositeRow>({std::vector<CompositeRow>{
       {"view_as reshape_as", reshape_as},
       {"expand_as", expand_as},
@@ -220,7 +218,15 @@ std::optional<Value> expand_composite(const Arguments& arguments) {
       {"dropout", dropout},
       {"scaled_dot_product_attention", attention},
   }});
-  const CompositeRow* row = table->find(arguments.recorded().name);
+  return *table;
+}
+
+}  // namespace
+
+std::vector<std::string> composite_operators() { return composite_table().names(); }
+
+std::optional<Value> expand_composite(const Arguments& arguments) {
+  const CompositeRow* row = composite_table().find(arguments.recorded().name);
   if (row == nullptr) return std::nullopt;
   try {
     const TensorType& result = arguments.result_type();

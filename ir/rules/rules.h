@@ -30,6 +30,7 @@ RuleRows gradient_rules();
 
 // Null if the operator has none.
 const Rule* find_rule(std::string_view call_name);
+std::vector<std::string> fused_operators();
 
 // Shared by several parts.
 Rule floating_unary(Expr (*compute)(const Expr&));

@@ -118,6 +118,12 @@ def call_without_callers(function: Callable[..., Any], /, *args: Any) -> Any:
 def force_exit(n: int, /) -> None:
     """Fail the nth guard checked from now on; 0 disarms. While armed, nothing new is recorded."""
 
+def fused_operators() -> set[str]:
+    """The overloads that have a rule in ir/rules/, such as "aten::add.Tensor"."""
+
+def composite_operators() -> set[str]:
+    """Those that are differentiated as the operators that eager runs for them."""
+
 def differentiable_operators() -> set[str]:
     """The operators that have a compiled derivative, so that tests can cover them all."""
 

@@ -12,8 +12,6 @@ import importlib.util
 import io
 import json
 import operator
-import os
-import signal
 import statistics
 import sys
 import sysconfig
@@ -22,6 +20,7 @@ import unittest
 from collections import Counter
 from pathlib import Path
 
+import isolation
 from cpython_modules import EXCEPTIONS, MODULES
 
 import framejit
@@ -100,34 +99,15 @@ def judge(case, counts_instructions):
     return verdict
 
 
-def judge_in_child(cases, pipe, counts_instructions):
+def verdicts_of(cases, counts_instructions):
     gc.freeze()  # The tests collect often, and torch's objects would make that slow.
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for case in cases:
-            signal.alarm(SECONDS_PER_TEST)
-            print(json.dumps(judge(case, counts_instructions)), file=pipe, flush=True)
-
-
-def verdicts_of(cases, counts_instructions):
-    """Gives one for each case. A crash costs only the case that caused it."""
-    done = 0
-    while done < len(cases):
-        reading, writing = os.pipe()
-        child = os.fork()
-        if child == 0:
-            try:
-                judge_in_child(cases[done:], os.fdopen(writing, "w"), counts_instructions)
-            finally:
-                os._exit(0)
-        os.close(writing)
-        with os.fdopen(reading) as pipe:
-            for line in pipe:
-                done += 1
-                yield json.loads(line)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if done < len(cases):
-            done += 1
-            yield {"outcome": "failed", "detail": f"its process ended with status {status}"}
+        yield from isolation.verdicts_of(
+            cases,
+            lambda case: judge(case, counts_instructions),
+            lambda reason: {"outcome": "failed", "detail": reason},
+            SECONDS_PER_TEST,
+        )
 
 
 def import_tests(folder):

@@ -262,6 +262,15 @@ def test_no_rule_is_left_out():
     assert _C.differentiable_operators() - seen == set()
 
 
+def check_gradients_at(values, fn):
+    x = torch.tensor(values, requires_grad=True)
+    fast = framejit.compile(lambda x: fn(x))
+    fast(x)
+    got, want = result_and_gradients(fast, [x]), result_and_gradients(fn, [x])
+    torch.testing.assert_close(got, want, equal_nan=True)
+    assert ran_fused_backward(fast)
+
+
 SPECIAL = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1.0, -1.0, 6.0, 0.5, 30.0, -30.0]
 UNARY = "abs neg square exp expm1 log log1p sqrt rsqrt reciprocal sin cos erf tanh sigmoid relu"
 UNARY += " exp2 log2 log10 tan asin acos atan sinh cosh floor sign max min"
@@ -288,23 +297,13 @@ UNARY += " exp2 log2 log10 tan asin acos atan sinh cosh floor sign max min"
     ],
 )
 def test_special_values_and_ties_follow_eager(fn):
-    x = torch.tensor(SPECIAL, requires_grad=True)
-    fast = framejit.compile(lambda x: fn(x))
-    fast(x)
-    got, want = result_and_gradients(fast, [x]), result_and_gradients(fn, [x])
-    torch.testing.assert_close(got, want, equal_nan=True)
-    assert ran_fused_backward(fast)
+    check_gradients_at(SPECIAL, fn)
 
 
 @pytest.mark.parametrize("fn", [F.elu, F.hardtanh, F.relu6, F.hardswish, F.hardsigmoid])
 @pytest.mark.parametrize("values", [math.nan, [math.nan, 0.5] * 32], ids=["scalar", "vectors"])
 def test_the_gradient_at_a_nan_is_eagers_for_a_contiguous_tensor(fn, values):
-    x = torch.tensor(values, requires_grad=True)
-    fast = framejit.compile(lambda x: fn(x))
-    fast(x)
-    got, want = result_and_gradients(fast, [x]), result_and_gradients(fn, [x])
-    torch.testing.assert_close(got, want, equal_nan=True)
-    assert ran_fused_backward(fast)
+    check_gradients_at(values, fn)
 
 
 @pytest.mark.parametrize("sizes", [(3, 4), (4,), ()], ids=str)

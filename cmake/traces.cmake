@@ -15,13 +15,16 @@ Python_add_library(
   codegen/glue.cpp
   guards/class_guard.cpp
   guards/function_modes.cpp
+  guards/dict_check.cpp
   guards/objects.cpp
+  guards/query_check.cpp
   guards/sizes.cpp
   guards/tensor_check.cpp
   guards/tensor_memory.cpp
   guards/tensors.cpp
   runtime/callables.cpp
   runtime/graph_step.cpp
+  runtime/guard_merging.cpp
   runtime/host_steps.cpp
   runtime/journey.cpp
   runtime/lowering.cpp

@@ -20,22 +20,28 @@ class GlueEmitter {
     failure_ = llvm::BasicBlock::Create(b_.getContext());
   }
 
-  void emit(const GlueStep& step, int32_t index) {
+  void emit(const GlueStep& step) {
     llvm::Value* word = step.function != nullptr ? call(step) : read(step);
-    if (step.test != GlueStep::Test::kNone) test(step, word, index);
+    if (step.action == GlueStep::Action::kCallMany) {
+      stop_unless(b_.CreateICmpEQ(word, finished()), word);
+    } else if (step.test != GlueStep::Test::kNone) {
+      test(step, word);
+    }
     if (step.result < 0) return;
     b_.CreateStore(word, register_address(step.result));
     if (step.takes_reference) take_reference(word);
   }
 
   void finish() {
-    b_.CreateRet(b_.getInt32(static_cast<uint32_t>(Glue::kFinished)));
+    b_.CreateRet(finished());
     failure_->insertInto(function_);
     b_.SetInsertPoint(failure_);
     b_.CreateRet(b_.CreateLoad(b_.getInt32Ty(), current_step_));
   }
 
  private:
+  llvm::Value* finished() { return b_.getInt32(static_cast<uint32_t>(Glue::kFinished)); }
+
   llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(b_.getContext(), "", function_); }
 
   llvm::Value* offset(llvm::Value* base, int64_t bytes) {
@@ -72,18 +78,23 @@ class GlueEmitter {
     for (const GlueOperand& each : step.operands) arguments.push_back(operand(each));
     llvm::Type* result = b_.getPtrTy();
     if (step.action == GlueStep::Action::kCallCheck) result = b_.getInt8Ty();
+    if (step.action == GlueStep::Action::kCallMany) result = b_.getInt32Ty();
     const llvm::SmallVector<llvm::Type*> parameters(arguments.size(), b_.getPtrTy());
     return b_.CreateCall(llvm::FunctionType::get(result, parameters, false),
                          pointer(reinterpret_cast<intptr_t>(step.function)), arguments);
   }
 
-  void test(const GlueStep& step, llvm::Value* word, int32_t index) {
-    b_.CreateStore(b_.getInt32(index), current_step_);
+  void test(const GlueStep& step, llvm::Value* word) {
     llvm::Value* expected = word->getType()->isPointerTy()
                                 ? operand(step.expected)
                                 : llvm::ConstantInt::get(word->getType(), step.expected.value);
     llvm::Value* passes = step.test == GlueStep::Test::kEqual ? b_.CreateICmpEQ(word, expected)
                                                               : b_.CreateICmpNE(word, expected);
+    stop_unless(passes, b_.getInt32(step.stop));
+  }
+
+  void stop_unless(llvm::Value* passes, llvm::Value* stop) {
+    b_.CreateStore(stop, current_step_);
     llvm::BasicBlock* next = new_block();
     b_.CreateCondBr(passes, next, failure_);
     b_.SetInsertPoint(next);
@@ -110,7 +121,7 @@ Glue::Glue(std::span<const GlueStep> steps) {
   auto module = std::make_unique<llvm::Module>(kEntryName, *context);
   {
     GlueEmitter emitter(*module);
-    for (int32_t index = 0; index < std::ssize(steps); ++index) emitter.emit(steps[index], index);
+    for (const GlueStep& step : steps) emitter.emit(step);
     emitter.finish();
   }
   code_ = compile_for_host(std::move(context), std::move(module), OptLevel::kNone);

@@ -30,6 +30,7 @@ struct GlueStep {
     kRead32,     // likewise; the last load is of 32 bits
     kCall,       // function(operands...), which gives a pointer and never throws
     kCallCheck,  // likewise, giving a bool
+    kCallMany,   // likewise, giving what `run` is to return, unless that is kFinished
   };
   enum class Test : uint8_t { kNone, kEqual, kNotEqual };
 
@@ -41,6 +42,7 @@ struct GlueStep {
   GlueOperand expected;
   int32_t result = -1;
   bool takes_reference = false;  // to the result, a Python object
+  int32_t stop = 0;              // what `run` returns if the test fails
 };
 
 class Glue {
@@ -49,7 +51,7 @@ class Glue {
 
   explicit Glue(std::span<const GlueStep> steps);
 
-  // Returns the index of the step whose test failed, or kFinished.
+  // Returns the number of the stop that ended it, or kFinished.
   int32_t run(void* registers) const { return entry_(registers); }
 
  private:

@@ -1,6 +1,6 @@
 #include "guards/tensor_check.h"
 
-#include <ATen/core/TensorBase.h>
+#include <torch/csrc/autograd/variable.h>
 
 #include <algorithm>
 #include <set>
@@ -8,6 +8,18 @@
 #include "guards/tensors.h"
 
 namespace framejit::guards {
+namespace {
+
+// Asking for a tangent takes a lock, so that is left for the few tensors that could have one.
+bool matches_autograd(const at::Tensor& tensor, bool requires_grad) {
+  const auto* meta = static_cast<const torch::autograd::AutogradMeta*>(
+      tensor.unsafeGetTensorImpl()->autograd_meta());
+  if (meta == nullptr) return !requires_grad;
+  return meta->requires_grad() == requires_grad &&
+         ((!meta->is_view_ && !meta->fw_grad_) || !is_dual(tensor));
+}
+
+}  // namespace
 
 TensorCheck::TensorCheck(const ir::TensorGuard& guard)
     : dispatch_keys_(guard.dispatch_keys),
@@ -34,8 +46,7 @@ TensorCheck::TensorCheck(const ir::TensorGuard& guard)
 }
 
 bool TensorCheck::matches(PyObject* tensor, const TensorCheck* check, int64_t* symbols) {
-  const auto& base = reinterpret_cast<const at::TensorBase&>(unwrap(tensor));
-  const c10::TensorImpl* impl = base.unsafeGetTensorImpl();
+  const c10::TensorImpl* impl = unwrap(tensor).unsafeGetTensorImpl();
   if (impl->key_set().raw_repr() != check->dispatch_keys_ ||
       impl->dtype() != static_cast<c10::ScalarType>(check->dtype_) ||
       impl->device().index() != check->device_index_ || impl->has_symbolic_sizes_strides() ||
@@ -51,9 +62,13 @@ bool TensorCheck::matches(PyObject* tensor, const TensorCheck* check, int64_t* s
         (strides[dim] != stride && stride != kNotConstant))
       return false;
   }
-  return impl->requires_grad() == check->requires_grad_ &&
-         (impl->autograd_meta() == nullptr || !is_dual(unwrap(tensor))) &&
+  return matches_autograd(unwrap(tensor), check->requires_grad_) &&
          (!check->has_symbols_ || check->matches_symbols(sizes, strides, symbols));
+}
+
+int32_t TensorCheck::run(int32_t* places, PyObject** registers) const {
+  auto* symbols = reinterpret_cast<int64_t*>(registers + places[1]);
+  return matches(registers[places[0]], this, symbols) ? kAllHold : 0;
 }
 
 bool TensorCheck::matches_symbols(const int64_t* sizes, const int64_t* strides,

@@ -5,18 +5,20 @@
 #include <cstdint>
 #include <vector>
 
+#include "guards/merged_check.h"
 #include "ir/sizes/size_program.h"
 #include "ir/trace.h"
 
 namespace framejit::guards {
 
-// A tensor guard, ready to run.
-class TensorCheck {
+// A tensor guard, ready to run. Its places are the registers of the tensor and of the first symbol.
+class TensorCheck final : public MergedCheck {
  public:
   explicit TensorCheck(const ir::TensorGuard& guard);
 
   // Also gives the guard's new symbols their values.
   static bool matches(PyObject* tensor, const TensorCheck* check, int64_t* symbols);
+  int32_t run(int32_t* places, PyObject** registers) const override;
 
  private:
   // Sizes and strides are numbered together, the sizes first.

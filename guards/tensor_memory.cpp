@@ -27,7 +27,12 @@ double real_after(const void* data, std::span<PyObject* const> increments) {
 }  // namespace
 
 bool share_storage(PyObject* first, PyObject* second) {
-  return impl_of(first).unsafe_storage().is_alias_of(impl_of(second).unsafe_storage());
+  const c10::Storage& one = impl_of(first).unsafe_storage();
+  const c10::Storage& other = impl_of(second).unsafe_storage();
+  const auto owner = [](const c10::Storage& storage) {
+    return storage.unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get_context();
+  };
+  return owner(one) == owner(other) && one.is_alias_of(other);  // The first test is far quicker.
 }
 
 bool are_apart(std::span<PyObject* const> tensors, size_t count) {

@@ -2,6 +2,8 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/alignment.h>
 
 #include <algorithm>
 #include <atomic>
@@ -15,6 +17,30 @@ namespace {
 // Eager runs small tensors on one thread, and so never waits for another on a busy machine. Many
 // small kernels must therefore add up to more work than one large one before they take that risk.
 constexpr int64_t kSmallKernelDiscount = 8;
+
+constexpr int64_t kSmallTensorBytes = 1 << 14;
+
+// 0 for a tensor that is empty or not small.
+size_t small_byte_count(const Geometry& geometry, size_t item_bytes) {
+  int64_t span = 1;
+  for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
+    const int64_t size = geometry.sizes[dim];
+    if (size <= 0 || std::max(size, geometry.strides[dim]) > kSmallTensorBytes) return 0;
+    span += (size - 1) * geometry.strides[dim];
+  }
+  return span * item_bytes <= kSmallTensorBytes ? span * item_bytes : 0;
+}
+
+// Aligned by hand, because `posix_memalign` passes by malloc's fast paths and takes several times
+// as long. The block's own address lies just before the data.
+c10::DataPtr allocate_small(size_t bytes) {
+  void* block = ::operator new(bytes + c10::gAlignment);
+  const size_t gap = c10::gAlignment - (reinterpret_cast<uintptr_t>(block) % c10::gAlignment);
+  auto** data = reinterpret_cast<void**>(static_cast<std::byte*>(block) + gap);
+  data[-1] = block;
+  const auto release = [](void* context) { ::operator delete(static_cast<void**>(context)[-1]); };
+  return {static_cast<void*>(data), static_cast<void*>(data), release, c10::Device(c10::kCPU)};
+}
 
 ir::Shape symbols_of(const partition::Batch& batch) {
   ir::Shape symbols;
@@ -38,8 +64,19 @@ int64_t share_of(int64_t whole, int64_t part, int64_t parts) {
 
 at::Tensor allocate_on_cpu(const RunType& type, const int64_t* sizes) {
   const Geometry geometry(type, sizes);
-  return at::detail::empty_strided_cpu(geometry.sizes, geometry.strides,
-                                       static_cast<c10::ScalarType>(type.dtype));
+  const auto dtype = static_cast<c10::ScalarType>(type.dtype);
+  static c10::Allocator* const usual = c10::GetDefaultCPUAllocator();
+  const size_t bytes = small_byte_count(geometry, c10::elementSize(dtype));
+  if (bytes == 0 || c10::GetAllocator(c10::kCPU) != usual || c10::memoryProfilingEnabled())
+    return at::detail::empty_strided_cpu(geometry.sizes, geometry.strides, dtype);
+  auto storage = c10::make_intrusive<c10::StorageImpl>(c10::StorageImpl::use_byte_size_t(),
+                                                       static_cast<int64_t>(bytes),
+                                                       allocate_small(bytes), usual, true);
+  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
+      c10::Storage(std::move(storage)), c10::DispatchKeySet(c10::DispatchKey::CPU),
+      c10::scalarTypeToTypeMeta(dtype));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(geometry.sizes, geometry.strides);
+  return tensor;
 }
 
 CpuLaunch::CpuLaunch(codegen::CpuKernel code, const partition::Batch& batch,

@@ -2,8 +2,6 @@
 
 #include <c10/util/SmallVector.h>
 
-#include <array>
-
 #include "guards/objects.h"
 #include "guards/tensor_memory.h"
 #include "runtime/settings.h"
@@ -26,15 +24,6 @@ PyRef make_sequence(PyObject* sequence, const Application& application, Register
   PyObject** item = PySequence_Fast_ITEMS(sequence);
   for (const Slot& slot : application.operands) *item++ = Py_NewRef(slot.in(registers));
   return PyRef::steal(sequence);
-}
-
-template <typename... Object>
-PyObject* query_with(PyObject* callee, Object*... arguments) {
-  std::array<PyObject*, 1 + sizeof...(arguments)> objects{callee, arguments...};
-  PyObject* result = PyObject_Vectorcall(
-      callee, objects.data() + 1, sizeof...(arguments) | PY_VECTORCALL_ARGUMENTS_OFFSET, nullptr);
-  if (result == nullptr) PyErr_Clear();
-  return result;
 }
 
 void show_callers(const ResidualStep& step, Registers registers, cpython::ShadowStack& shadow) {
@@ -82,12 +71,6 @@ bool run_query(const Application* query, Registers registers) {
   const bool has_raised = !result;
   registers[query->result] = (has_raised ? take_error() : std::move(result)).release();
   return has_raised == (query->op == ir::Op::kQueryError);
-}
-
-PyObject* query_with_one(PyObject* callee, PyObject* first) { return query_with(callee, first); }
-
-PyObject* query_with_two(PyObject* callee, PyObject* first, PyObject* second) {
-  return query_with(callee, first, second);
 }
 
 bool check_distinct(const Application* guard, Registers registers) {

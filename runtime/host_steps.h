@@ -37,10 +37,6 @@ PyRef apply(const Application& application, Registers registers);
 // Leaves Python's error set if it fails.
 bool run_effect(const Application* effect, Registers registers);
 bool run_query(const Application* query, Registers registers);
-// The same for a query with just these arguments, which glue passes without a table in between.
-// Null, with no error set, if it raises.
-PyObject* query_with_one(PyObject* callee, PyObject* first);
-PyObject* query_with_two(PyObject* callee, PyObject* first, PyObject* second);
 bool check_distinct(const Application* guard, Registers registers);
 bool check_apart(const Application* guard, size_t count, Registers registers);
 

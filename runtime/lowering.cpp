@@ -6,6 +6,7 @@
 #include "guards/tensors.h"
 #include "runtime/autograd_graph.h"
 #include "runtime/frozen_values.h"
+#include "runtime/guard_merging.h"
 #include "runtime/piecewise_graph.h"
 #include "runtime/program.h"
 #include "runtime/register_plan.h"
@@ -64,7 +65,8 @@ class Lowering {
         program_(program),
         schedule_(partition::schedule(trace_, options.backend ? partition::Effects::kAtCheckpoints
                                                               : partition::Effects::kAtEnd)),
-        plan_(plan_registers(trace_, schedule_)) {}
+        plan_(plan_registers(trace_, schedule_)),
+        merger_(recording, plan_, program.merged_checks) {}
 
   void run() {
     if (options_.freeze) weights_ = find_weights(trace_, recording_.constants);
@@ -92,14 +94,7 @@ class Lowering {
     return plan_.registers[id] >= 0 && plan_.registers[id] < plan_.owned_count;
   }
 
-  [[nodiscard]] Slot slot(ValueId id) const {
-    if (id == ir::kNoValue) return {};
-    const Op op = trace_[id].op;
-    if (op == Op::kConstant || op == Op::kClassAttribute) {
-      return {-1, recording_.constants[trace_[id].immediate]};
-    }
-    return {plan_.registers[id]};
-  }
+  [[nodiscard]] Slot slot(ValueId id) const { return slot_of(recording_, plan_, id); }
 
   [[nodiscard]] GlueOperand operand(ValueId id) const {
     const Slot place = slot(id);
@@ -128,12 +123,42 @@ class Lowering {
   }
 
   void add(GlueStep step, const StopSite& site) {
-    steps_.push_back(std::move(step));
+    steps_.emplace_back(std::move(step)).stop = next_stop();
+    add_stop(site);
+  }
+
+  [[nodiscard]] int32_t next_stop() const {
+    return static_cast<int32_t>(program_.stop_sites.size());
+  }
+
+  void add_stop(StopSite site) {
+    const ValueId id = site.instruction;
+    if (trace_[id].op == Op::kGuardTensor && recording_.speculations.contains(id))
+      site.checked_tensor = slot(trace_[id].operands[0]).index;
     program_.stop_sites.emplace_back(site).operators_before = program_.operator_count;
+  }
+
+  void add_merged(const GuardMerger::Merged& merged, StopSite site) {
+    static_assert(guards::kAllHold == codegen::Glue::kFinished);
+    if (steps_.empty() || steps_.back().action != Action::kCallMany) {
+      steps_.push_back({Action::kCallMany,
+                        {GlueOperand::pointer(&program_.check_sequences.emplace_back()),
+                         GlueOperand::register_file()},
+                        {},
+                        reinterpret_cast<const void*>(guards::CheckSequence::run)});
+    }
+    auto& [uses, places] = program_.check_sequences.back();
+    uses.push_back({merged.check, static_cast<int32_t>(places.size()), next_stop()});
+    places.insert(places.end(), merged.places.begin(), merged.places.end());
+    for (const ValueId id : merged.guards) {
+      site.instruction = id;
+      add_stop(site);
+    }
   }
 
   void lower_segment(size_t index) {
     const partition::Segment& segment = schedule_.segments[index];
+    merger_.start_segment(segment.guards);
     for (const ValueId id : segment.guards) {
       lower_guard(id, {index < recording_.entry_segments ? Stop::kEntryGuard : Stop::kGuard, id,
                        segment.guard_exit});
@@ -153,19 +178,19 @@ class Lowering {
     }
   }
 
-  void lower_guard(ValueId id, StopSite site) {
+  void lower_guard(ValueId id, const StopSite& site) {
     const Op op = trace_[id].op;
     if (op == Op::kClassAttribute && !is_owned(id)) return;
     if (test_mode.counts_guards && ir::info(op).effect == ir::Effect::kGuard) {
       add(check(survives_countdown, {}), site);
     }
+    if (merger_.is_covered(id)) return;
+    if (const auto merged = merger_.merge(id)) return add_merged(*merged, site);
     GlueStep step = guard_step(id);
     if (step.action != Action::kCallCheck) {
       step.result = plan_.registers[id];
-      step.takes_reference = is_owned(id) && op != Op::kBoxSize && op != Op::kQuery;
+      step.takes_reference = is_owned(id) && op != Op::kBoxSize;
     }
-    if (op == Op::kGuardTensor && recording_.speculations.contains(id))
-      site.checked_tensor = slot(trace_[id].operands[0]).index;
     add(std::move(step), site);
   }
 
@@ -243,12 +268,6 @@ class Lowering {
                                    GlueOperand::number(number), GlueOperand::register_file()});
       case Op::kGuardDistinct:
         return call_step(check_distinct, stored_application(id));
-      case Op::kQuery:
-        if (number == 0 && instruction.operands.size() == 2)
-          return load_with(query_with_one, {nth(0), nth(1)});
-        if (number == 0 && instruction.operands.size() == 3)
-          return load_with(query_with_two, {nth(0), nth(1), nth(2)});
-        [[fallthrough]];
       default:
         return call_step(run_query, stored_application(id));
     }
@@ -364,6 +383,7 @@ class Lowering {
   Program& program_;
   partition::TraceSchedule schedule_;
   RegisterPlan plan_;
+  GuardMerger merger_;
   std::unordered_set<ValueId> weights_;
   std::vector<GlueStep> steps_;
 };

@@ -54,12 +54,14 @@ struct Program {
   Slot result;
   ir::Resume ending = ir::Resume::kDeliver;  // or kThrow, if the result is raised
   std::vector<Exit> exits;
-  std::vector<StopSite> stop_sites;  // by glue step
+  std::vector<StopSite> stop_sites;  // by the number that glue returns
   std::unique_ptr<codegen::Glue> glue;
   int64_t graph_count = 0;
   int64_t operator_count = 0;
 
   std::deque<Application> applications;
+  std::vector<std::unique_ptr<guards::MergedCheck>> merged_checks;
+  std::deque<guards::CheckSequence> check_sequences;
   std::deque<guards::TensorCheck> tensor_checks;
   std::deque<guards::SizeCheck> size_checks;
   std::deque<ResidualStep> residual_steps;

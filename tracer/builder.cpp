@@ -197,6 +197,11 @@ Value Builder::query(Value callee, const Arguments& arguments, Reuse reuse) {
     instruction.op = Op::kQueryError;
     throw Raised{canonical(define(emit(std::move(instruction)), std::move(result)))};
   }
+  // A segment's queries all run at its start, so one that gives an existing object is asked once.
+  if (const auto known = by_identity_.find(result.get());
+      known != by_identity_.end() && known->second.id > segment_start_ &&
+      recording_.trace[known->second.id] == instruction)
+    return known->second;
   const Value value = canonical(define(emit(instruction), std::move(result)));
   if (reuse != Reuse::kNever) guards_.add(instruction, value.id, Lifetime::kUntilUnknownCode);
   return value;

@@ -1,5 +1,6 @@
 // What internals.h offers on dicts, classes and functions.
 #define Py_BUILD_CORE_MODULE
+#include "tracer/cpython/dict_table.h"
 #include "tracer/cpython/internals.h"
 
 // These need Python.h first.
@@ -44,6 +45,18 @@ PyObject* fj_lookup_string(PyObject* dict, PyObject* key, Py_ssize_t* hint) {
   }
   if (self->ma_values != NULL) return self->ma_values->values[index];
   return DK_UNICODE_ENTRIES(keys)[index].me_value;
+}
+
+int fj_dict_table(PyObject* dict, struct FjDictTable* table) {
+  PyDictObject* self = (PyDictObject*)dict;
+  if (!DK_IS_UNICODE(self->ma_keys)) return 0;
+  PyDictUnicodeEntry* entries = DK_UNICODE_ENTRIES(self->ma_keys);
+  const bool is_split = self->ma_values != NULL;
+  table->keys = &entries->me_key;
+  table->values = is_split ? self->ma_values->values : &entries->me_value;
+  table->value_stride = is_split ? 1 : 2;
+  table->count = self->ma_keys->dk_nentries;
+  return 1;
 }
 
 #if PY_MINOR_VERSION == 12

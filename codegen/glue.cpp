@@ -8,12 +8,21 @@ namespace {
 
 constexpr const char* kEntryName = "glue";
 
+// LLVM walks a function dozens of times, which is several times slower once it outgrows the cache.
+constexpr size_t kStepsPerFunction = 128;
+
+llvm::Function* declare_function(llvm::Module& module) {
+  llvm::LLVMContext& context = module.getContext();
+  auto* type = llvm::FunctionType::get(llvm::Type::getInt32Ty(context),
+                                       {llvm::PointerType::get(context, 0)}, false);
+  auto* function = llvm::Function::Create(type, llvm::Function::InternalLinkage, "", module);
+  function->setDoesNotThrow();
+  return function;
+}
+
 class GlueEmitter {
  public:
-  explicit GlueEmitter(llvm::Module& module) : b_(module.getContext()) {
-    auto* type = llvm::FunctionType::get(b_.getInt32Ty(), {b_.getPtrTy()}, false);
-    function_ = llvm::Function::Create(type, llvm::Function::ExternalLinkage, kEntryName, module);
-    function_->setDoesNotThrow();
+  explicit GlueEmitter(llvm::Function* function) : b_(function->getContext()), function_(function) {
     b_.SetInsertPoint(new_block());
     // One failure block that reads this compiles much faster than one block, or phi, for each test.
     current_step_ = b_.CreateAlloca(b_.getInt32Ty());
@@ -32,8 +41,9 @@ class GlueEmitter {
     if (step.takes_reference) take_reference(word);
   }
 
-  void finish() {
-    b_.CreateRet(finished());
+  // `rest` takes the remaining steps, if there are any.
+  void finish(llvm::Function* rest) {
+    b_.CreateRet(rest != nullptr ? b_.CreateCall(rest, {function_->getArg(0)}) : finished());
     failure_->insertInto(function_);
     b_.SetInsertPoint(failure_);
     b_.CreateRet(b_.CreateLoad(b_.getInt32Ty(), current_step_));
@@ -119,10 +129,16 @@ Glue::Glue(std::span<const GlueStep> steps) {
   auto context = std::make_unique<llvm::LLVMContext>();
   context->setDiscardValueNames(true);
   auto module = std::make_unique<llvm::Module>(kEntryName, *context);
-  {
-    GlueEmitter emitter(*module);
-    for (const GlueStep& step : steps) emitter.emit(step);
-    emitter.finish();
+  llvm::Function* function = declare_function(*module);
+  function->setName(kEntryName);
+  function->setLinkage(llvm::Function::ExternalLinkage);
+  while (function != nullptr) {
+    GlueEmitter emitter(function);
+    const size_t count = std::min(steps.size(), kStepsPerFunction);
+    for (const GlueStep& step : steps.first(count)) emitter.emit(step);
+    steps = steps.subspan(count);
+    function = steps.empty() ? nullptr : declare_function(*module);
+    emitter.finish(function);
   }
   code_ = compile_for_host(std::move(context), std::move(module), OptLevel::kNone);
   entry_ = reinterpret_cast<int32_t (*)(void*)>(code_->address_of(kEntryName));

@@ -63,6 +63,7 @@ add_library(
   codegen/element_math.cpp
   codegen/jit.cpp
   codegen/kernel_cache.cpp
+  codegen/llvm_errors.cpp
   codegen/object_cache.cpp
   codegen/size_emitter.cpp
   runtime/boxed_call.cpp

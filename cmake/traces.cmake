@@ -42,6 +42,7 @@ Python_add_library(
   tracer/calls.cpp
   tracer/construction.cpp
   tracer/cpython/bytecode.cpp
+  tracer/cpython/daemon_threads.cpp
   tracer/cpython/frames.cpp
   tracer/cpython/internals.c
   tracer/cpython/objects.c
@@ -92,8 +93,10 @@ target_link_libraries(_C PRIVATE framejit_trace_ir framejit_graphs framejit_shap
                                  ${TORCH_ROOT}/lib/libtorch_python.so)
 # LLVM's symbols must stay hidden: another copy in the process would clash with them.
 target_link_options(_C PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+# For daemon_threads.cpp.
+target_link_options(_C PRIVATE -Wl,--wrap=__gxx_personality_v0)
 
-if(NOT SKBUILD)
+if(NOT SKBUILD AND NOT FRAMEJIT_SANITIZE)
   set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                       ${PROJECT_SOURCE_DIR}/python/framejit)
 endif()

@@ -4,7 +4,6 @@
 #include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
-#include <llvm/IR/Verifier.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <pthread.h>
@@ -20,6 +19,7 @@
 #include <vector>
 
 #include "codegen/host_target.h"
+#include "codegen/llvm_errors.h"
 #include "codegen/object_cache.h"
 
 extern "C" void __gxx_personality_v0();  // NOLINT(bugprone-reserved-identifier,readability-*)
@@ -74,12 +74,9 @@ class Linker {
     module.setTargetTriple(machine->getTargetTriple());
     module.setDataLayout(machine->createDataLayout());
     const auto compile = [&] {
-      std::string problems;
-      llvm::raw_string_ostream stream(problems);
-      if (llvm::verifyModule(module, &stream)) {
-        throw std::logic_error("framejit: generated invalid LLVM IR: " + problems);
-      }
-      return checked(orc::SimpleCompiler(*machine)(module))->getBuffer().str();
+      return emit_or_throw(module, [&] {
+        return checked(orc::SimpleCompiler(*machine)(module))->getBuffer().str();
+      });
     };
     // Glue is full of this process's addresses.
     const std::string object =

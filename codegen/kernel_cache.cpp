@@ -9,6 +9,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "ir/planted_fault.h"
+
 namespace framejit::codegen {
 namespace {
 
@@ -59,6 +61,7 @@ std::vector<CpuKernel> compile_in_parallel(const Plans& plans, size_t threads) {
 
 std::vector<CpuKernel> find_or_compile(std::span<const partition::KernelPlan* const> plans,
                                        size_t threads) {
+  ir::pass_fault_point();
   Cache& cache = Cache::instance();
   std::vector<CpuKernel> kernels(plans.size());
   std::map<std::string, std::vector<size_t>> missing;
@@ -86,6 +89,13 @@ std::vector<CpuKernel> find_or_compile(std::span<const partition::KernelPlan* co
     cache.kernels.emplace(text, *kernel++);
   }
   return kernels;
+}
+
+void forget_kernels() {
+  Cache& cache = Cache::instance();
+  decltype(cache.kernels) evicted;  // released after the lock, as above
+  const std::scoped_lock lock(cache.mutex);
+  evicted.swap(cache.kernels);
 }
 
 }  // namespace framejit::codegen

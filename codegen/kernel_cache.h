@@ -12,4 +12,7 @@ namespace framejit::codegen {
 std::vector<CpuKernel> find_or_compile(std::span<const partition::KernelPlan* const> plans,
                                        size_t threads);
 
+// Frees the code of the kernels that no graph uses.
+void forget_kernels();
+
 }  // namespace framejit::codegen

@@ -2,6 +2,7 @@
 // its contents, and then the contents.
 #include "codegen/object_cache.h"
 
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/Config/llvm-config.h>
@@ -40,7 +41,12 @@ std::string digest_of(std::initializer_list<llvm::StringRef> parts) {
   return llvm::toHex(hash.final(), true);
 }
 
-// What is in it will be run, so it has to be a folder that nobody else can write to.
+// An entry will be run, so nobody else may be able to write to it or to its folder.
+bool is_private(const fs::file_status& status) {
+  return status.getUser() == geteuid() &&
+         (status.permissions() & (fs::group_write | fs::others_write)) == fs::no_perms;
+}
+
 std::optional<std::string> private_folder() {
   llvm::SmallString<128> folder;
   const char* chosen = std::getenv("FRAMEJIT_CACHE_DIR");  // NOLINT(concurrency-mt-unsafe)
@@ -51,16 +57,23 @@ std::optional<std::string> private_folder() {
   }
   fs::file_status status;
   if (fs::create_directories(folder, true, fs::owner_all) || fs::status(folder, status) ||
-      status.getUser() != geteuid() ||
-      (status.permissions() & (fs::group_write | fs::others_write)) != fs::no_perms) {
+      !is_private(status)) {
     return std::nullopt;
   }
   return std::string(folder);
 }
 
 std::optional<std::string> read_entry(const std::string& path, const std::string& key) {
+  int descriptor = 0;
+  if (fs::openFileForRead(path, descriptor)) return std::nullopt;
+  const llvm::scope_exit closer([&] { close(descriptor); });
+  // The folder may have been swapped since it was checked.
+  fs::file_status status;
+  if (fs::status(descriptor, status) || !is_private(status) || status.getSize() > kMostBytes)
+    return std::nullopt;
   // Volatile, so that it is read: a mapped file that another process cuts short would crash this.
-  const auto file = llvm::MemoryBuffer::getFile(path, false, false, true);
+  const auto file =
+      llvm::MemoryBuffer::getOpenFile(descriptor, path, status.getSize(), false, true);
   if (!file) return std::nullopt;
   const llvm::StringRef entry = (*file)->getBuffer();
   const llvm::StringRef contents = entry.substr(key.size());

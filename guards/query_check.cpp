@@ -2,6 +2,7 @@
 #include <array>
 
 #include "guards/merged_check.h"
+#include "tracer/cpython/interrupts.h"
 #include "tracer/cpython/layout.h"
 
 namespace framejit::guards {
@@ -26,7 +27,7 @@ class QueryCheck final : public MergedCheck {
     }
     PyObject* answer = registers[places[0]] = call_(Arguments(arguments.data(), count_));
     if (answer != nullptr) return expectation_.check(answer);
-    PyErr_Clear();
+    dismiss_error();
     return 0;
   }
 

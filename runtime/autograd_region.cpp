@@ -88,7 +88,7 @@ std::shared_ptr<const CompiledBackward> CompiledRegion::backward(
   try {
     made = std::make_shared<CompiledBackward>(region_, request, options);
   } catch (const std::exception& error) {
-    if (test_mode.is_strict || !options.fuse) throw;
+    if (options.raises_faults || test_mode.is_strict || !options.fuse) throw;
     TORCH_WARN("framejit: a backward pass runs unfused after a fault: ", error.what());
     made = std::make_shared<CompiledBackward>(region_, request, CompiledGraph::Options{false});
   }

@@ -73,7 +73,7 @@ PyObject* new_compiled(PyTypeObject* type, PyObject* arguments, PyObject* keywor
     return nullptr;
   }
   return guarded([&] {
-    CompileOptions options{{{fuse != 0, reduce_overhead != 0}}, fullgraph != 0};
+    CompileOptions options{{{fuse != 0, reduce_overhead != 0, fullgraph != 0}}, fullgraph != 0};
     if (splitting_ops != nullptr) {
       for (PyObject* name : items_of(splitting_ops))
         options.graphs.splitting_ops.push_back(utf8(name));

@@ -38,6 +38,7 @@ class CompiledGraph {
   struct Options {
     bool fuse = true;              // false replays every operator through the dispatcher
     bool reduce_overhead = false;  // launches neighbouring CUDA kernels as one CUDA graph
+    bool raises_faults = false;    // of what is compiled during a run, rather than doing without it
   };
 
   virtual ~CompiledGraph() = default;

@@ -4,6 +4,8 @@
 #include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
+#include <omp.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -58,6 +60,13 @@ ir::Shape costs_of(const partition::Batch& batch) {
 
 int64_t share_of(int64_t whole, int64_t part, int64_t parts) {
   return static_cast<int64_t>(static_cast<__int128_t>(whole) * part / parts);
+}
+
+// A forked child would wait for ever for its parent's OpenMP threads. Kernels use them at sizes
+// where eager does not, so a program that is safe in eager needs them ended before a fork.
+void end_threads_before_forks() {
+  [[maybe_unused]] static const int once =
+      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 }
 
 }  // namespace
@@ -151,6 +160,7 @@ bool CpuLaunch::run_on_threads(const Table& table, int64_t cost, int64_t threads
 std::vector<CpuLaunch> prepare_cpu_launches(std::span<const partition::Batch* const> batches,
                                             const AddressNumbers& addresses,
                                             ir::SizeProgram& sizes) {
+  end_threads_before_forks();
   std::vector<const partition::KernelPlan*> plans;
   for (const partition::Batch* batch : batches) plans.push_back(&batch->kernels.front().plan);
   std::vector<CpuLaunch> launches;

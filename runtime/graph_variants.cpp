@@ -1,5 +1,6 @@
 #include "runtime/graph_variants.h"
 
+#include <c10/util/Exception.h>
 #include <c10/util/SmallVector.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include "ir/sizes/size_program.h"
 #include "runtime/fused_graph.h"
 #include "runtime/replayed_graph.h"
+#include "runtime/settings.h"
 
 namespace framejit::runtime {
 namespace {
@@ -83,7 +85,7 @@ class GraphWithVariants final : public CompiledGraph {
 
   void run(GraphRun& run) const override {
     const CompiledGraph* graph = find(run.symbols);
-    (graph != nullptr ? graph : add_variant(run.symbols))->run(run);
+    (graph != nullptr ? graph : add_variant(run))->run(run);
   }
 
   [[nodiscard]] size_t kernel_count() const override {
@@ -111,11 +113,11 @@ class GraphWithVariants final : public CompiledGraph {
   }
 
   // Nobody waits for the thread that plans: a waiter might hold the GIL, or be a forked child.
-  const CompiledGraph* add_variant(const int64_t* symbols) const {
+  const CompiledGraph* add_variant(GraphRun& run) const {
     if (is_closed_.exchange(true)) return replayed_.get();
-    const CompiledGraph* graph = find(symbols);
+    const CompiledGraph* graph = find(run.symbols);
     if (graph == nullptr) {
-      std::unique_ptr<Variant> variant = plan(symbols);
+      std::unique_ptr<Variant> variant = plan(run);
       if (!variant) return replayed_.get();
       graph = variant->graph();
       variants_[count_] = std::move(variant);
@@ -126,12 +128,18 @@ class GraphWithVariants final : public CompiledGraph {
   }
 
   // Sizes that have left one range will leave others, so later variants are general.
-  [[nodiscard]] std::unique_ptr<Variant> plan(const int64_t* symbols) const {
+  [[nodiscard]] std::unique_ptr<Variant> plan(GraphRun& run) const {
     try {
       auto variant =
-          std::make_unique<Variant>(with_hints(graph_, symbols), options_, Reach::kGeneral);
+          std::make_unique<Variant>(with_hints(graph_, run.symbols), options_, Reach::kGeneral);
       return variant->graph() != nullptr ? std::move(variant) : nullptr;
-    } catch (const std::exception&) {
+    } catch (const std::exception& fault) {
+      if (options_.raises_faults || test_mode.is_strict) {
+        is_closed_ = false;
+        run.is_committed = true;  // Otherwise eager would take over in silence.
+        throw;
+      }
+      TORCH_WARN("framejit: other sizes run unfused after a fault: ", fault.what());
       return nullptr;
     }
   }

@@ -1,8 +1,10 @@
 // The extension module, framejit._C. Its interface is documented in _C.pyi.
 #include <array>
 
+#include "codegen/kernel_cache.h"
 #include "ir/autodiff/composites.h"
 #include "ir/autodiff/vjp.h"
+#include "ir/planted_fault.h"
 #include "ir/rules/rules.h"
 #include "runtime/callables.h"
 #include "runtime/cuda/simulation.h"
@@ -44,6 +46,7 @@ PyObject* reset(PyObject* /*module*/, PyObject* /*unused*/) {
   return guarded([] {
     hook::forget_candidates();
     TraceCache::clear_all();
+    codegen::forget_kernels();
     counters = {};
     return PyRef::borrow(Py_None);
   });
@@ -86,6 +89,12 @@ PyObject* force_exit_pending(PyObject* /*module*/, PyObject* /*unused*/) {
   return PyBool_FromLong(static_cast<long>(test_mode.guards_until_exit != 0));
 }
 
+PyObject* plant_fault(PyObject* /*module*/, PyObject* number) {
+  const size_t count = PyLong_AsSize_t(number);
+  if (PyErr_Occurred() != nullptr) return nullptr;
+  return PyLong_FromLongLong(ir::points_until_fault.exchange(static_cast<int64_t>(count)));
+}
+
 PyObject* simulate_cuda(PyObject* /*module*/, PyObject* arguments) {
   const char* library = nullptr;
   int ordinal = 0;
@@ -117,6 +126,7 @@ PyRef create_module() {
       {"set_test_mode", _PyCFunction_CAST(set_test_mode), METH_VARARGS | METH_KEYWORDS},
       {"force_exit", force_exit, METH_O},
       {"force_exit_pending", force_exit_pending, METH_NOARGS},
+      {"plant_fault", plant_fault, METH_O},
       {"simulate_cuda", simulate_cuda, METH_VARARGS},
       {"fused_operators", operator_names<ir::fused_operators>, METH_NOARGS},
       {"composite_operators", operator_names<ir::autodiff::composite_operators>, METH_NOARGS},

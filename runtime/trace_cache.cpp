@@ -291,8 +291,10 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
       recorded.fault = fault.what();
     }
   }
-  if (!recorded.fault.empty()) {
+  const bool raises_faults = options_.fullgraph || test_mode.is_strict;
+  if (!recorded.fault.empty())
     note_fallback("the compiled call", "the compiler failed: " + recorded.fault);
+  if (!recorded.fault.empty() && !raises_faults) {
     close_entry(entry);  // It would only fail, and warn, again.
     entry.limit_note = {"the compiled call", "the compiler failed: " + recorded.fault};
     table.has_warned = true;
@@ -303,7 +305,7 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
   if (result && backend_error)
     return {std::move(trace), {nullptr, ir::Resume::kThrow, std::move(backend_error)}};
   if (result && !recorded.fault.empty() &&
-      !report_fault(recorded.fault, options_.fullgraph || test_mode.is_strict, table.requester))
+      !report_fault(recorded.fault, raises_faults, table.requester))
     result = {};
   if (result && is_refused) {
     result = {};

@@ -1,5 +1,7 @@
 #include "tracer/arguments.h"
 
+#include "tracer/cpython/interrupts.h"
+
 namespace framejit::tracer {
 
 Arguments Arguments::after(const Values& leading) const {
@@ -27,7 +29,7 @@ PyRef Arguments::pass_to(PyObject* callee) const {
 
 PyRef Arguments::pass_or_decline(PyObject* callee) const {
   if (PyRef result = pass_to(callee)) return result;
-  PyErr_Clear();
+  dismiss_error();
   throw Decline{"it raises"};
 }
 

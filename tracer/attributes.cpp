@@ -1,4 +1,5 @@
 // getattr, setattr and their kin, for instances, classes, modules and super().
+#include "tracer/cpython/interrupts.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
 
@@ -63,7 +64,7 @@ std::optional<Found> find_directly(Tracer& t, Value object, Value name) {
   // `torch.ops` looks an operator up when it is first named, which need not be part of the trace.
   if (is_listed(as_object(object.type()), "OPERATOR_NAMESPACES") &&
       !PyRef::steal(PyObject_GetAttr(object.object, name.object)))
-    PyErr_Clear();
+    dismiss_error();
   PyObject* method = find_special(t, object, "__getattribute__");
   if (wraps(method, PyObject_GenericGetAttr)) return find_on_instance(t, object, name);
   if (wraps(method, PyType_Type.tp_getattro)) return find_on_class(t, object, name);

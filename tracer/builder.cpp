@@ -9,6 +9,7 @@
 #include "guards/objects.h"
 #include "guards/tensors.h"
 #include "tracer/cpython/internals.h"
+#include "tracer/cpython/interrupts.h"
 
 namespace framejit::tracer {
 namespace {
@@ -47,10 +48,11 @@ std::string label_of(PyObject* object) {
     return PyDescr_TYPE(object)->tp_name + ("." + utf8(PyDescr_NAME(object)));
   }
   if (is_plain(object) && !PyFrozenSet_Check(object)) {
-    if (const PyRef text = PyRef::steal(PyObject_Repr(object))) {
+    // PyObject_Repr would run signal handlers, whose errors are the program's.
+    if (const PyRef text = PyRef::steal(Py_TYPE(object)->tp_repr(object))) {
       return utf8(PyRef::check(PyUnicode_Substring(text.get(), 0, kLongestLabel)).get());
     }
-    PyErr_Clear();  // An integer can have too many digits.
+    dismiss_error();  // An integer can have too many digits.
   }
   return std::string("a ") + Py_TYPE(object)->tp_name;
 }
@@ -210,7 +212,7 @@ Value Builder::query(Value callee, const Arguments& arguments, Reuse reuse) {
 Value Builder::query_unless(PyObject* refusal, Value callee, const Arguments& arguments,
                             Reuse reuse) {
   const PyRef answer = arguments.pass_to(callee.object);
-  PyErr_Clear();
+  dismiss_error();
   return answer && answer.get() != refusal ? query(callee, arguments, reuse) : Value{};
 }
 

@@ -1,6 +1,7 @@
 // Computes with plain values: once, while recording, unless one of them varies.
 #include <algorithm>
 
+#include "tracer/cpython/interrupts.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
 
@@ -64,7 +65,7 @@ void guard_type_expression(Tracer& t, Value value, int depth) {
 // data when it only asks about a setting. Any other result is a new object each time.
 Builder::Reuse reuse_of(Value callee, const Arguments& arguments) {
   const PyRef result = arguments.pass_to(callee.object);
-  PyErr_Clear();
+  dismiss_error();
   return result && PyBool_Check(result.get()) ? Builder::Reuse::kUntilSettingsChange
                                               : Builder::Reuse::kNever;
 }
@@ -112,7 +113,7 @@ Value fold(Tracer& t, Value callee, const Arguments& arguments) {
     const bool is_first = arguments.size() > 0 && result.get() == arguments[0].object;
     return is_first && is_plain(result.get()) ? arguments[0] : thaw(t, result.get());
   }
-  PyErr_Clear();
+  dismiss_error();
   return run_residual(t, {callee, arguments, Reach::kNothing, "it raises"});
 }
 

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "tracer/evaluator.h"
+#include "tracer/faults.h"
 #include "tracer/protocols.h"
 
 namespace framejit::tracer {
@@ -29,6 +30,10 @@ class Recorder {
       const FrameSnapshot rest = t_.frames.waiting(ir::Resume::kRestart);
       finish(ir::Op::kJump, t_.values.add_snapshot(rest), {});
       outcome_.rest = to_live(rest);
+    } catch (FaultAfterCall& late) {
+      note_fault(late.fault);
+      outcome_.rest = to_live(t_.frames.waiting(late.resume));
+      outcome_.rest.value = std::move(late.outcome);
     } catch (const GiveUp& reason) {
       hand_over(reason);
     } catch (const PythonError&) {
@@ -59,6 +64,7 @@ class Recorder {
     t_.values.begin_instruction(t_.steps == 0 && !t_.values.has_instruction_acted());
     if (options_.jump_after != 0 && t_.steps == options_.jump_after) throw Jump{};
     ++t_.steps;
+    ir::pass_fault_point();
     if (fullness(t_) > 1) throw GiveUp{"the trace is too long"};
     if (t_.bytes_since_release > kBytesBetweenReleases) {
       t_.bytes_since_release = 0;
@@ -103,7 +109,9 @@ class Recorder {
     }
   }
 
-  void finish(ir::Op op, int64_t immediate, const Values& operands) {
+  // The program can go on from here whatever becomes of its trace.
+  void finish(ir::Op op, int64_t immediate, const Values& operands) try {
+    ir::pass_fault_point();
     for (const Value object : t_.finalizable) {  // A generator has to exist to be closed.
       if (t_.heap.needs_closing(object)) t_.values.make_real(object);
     }
@@ -111,6 +119,9 @@ class Recorder {
     t_.values.emit(op, immediate, operands);
     note_variations();
     outcome_.is_complete = true;
+  } catch (const std::exception& fault) {
+    PyErr_Clear();
+    note_fault(fault.what());
   }
 
   void hand_over(const GiveUp& reason) {
@@ -121,8 +132,12 @@ class Recorder {
     outcome_.rest = to_live(rest);
   }
 
-  void abandon(const std::string& fault) {
+  void note_fault(const std::string& fault) {
     outcome_.fault = fault + " at " + describe(t_.frames.site());
+  }
+
+  void abandon(const std::string& fault) {
+    note_fault(fault);
     outcome_.rest = to_live(t_.frames.before_instruction());
     if (!t_.values.has_instruction_acted()) return;
     // Running the instruction again would repeat its effect.

@@ -1,28 +1,11 @@
-
-
 #include "tracer/dispatch_observer.h"
+#include "tracer/faults.h"
 #include "tracer/tracer.h"
 
 namespace framejit::tracer {
+namespace {
 
-Value run_residual(Tracer& t, const ResidualCall& residual) {
-  PyRef result;
-  {
-    cpython::ShadowStack shadow;
-    t.frames.show(shadow, residual.shows_locals);
-    // A call that changes settings may save the thread's dispatch keys, and ours with them.
-    std::optional<DispatchObserver> observer;
-    if (residual.reach != Reach::kSettings) observer.emplace(DispatchObserver::Mode::kCount);
-    result = residual.arguments.pass_to(residual.callee.object);
-    if (observer) t.values.recording().missed_ops += observer->count();
-  }
-  return record_residual(t, residual, std::move(result));
-}
-
-Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result) {
-  const bool has_raised = !result;
-  if (has_raised) result = take_error();
-
+Value emit_residual(Tracer& t, const ResidualCall& residual, PyRef result, bool has_raised) {
   const Arguments& arguments = residual.arguments;
   const Value keywords = t.values.constant(arguments.keywords ? arguments.keywords : Py_None);
   const Values operands = arguments.after({residual.callee, keywords}).values;
@@ -47,6 +30,30 @@ Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result) {
   if (has_raised) throw Raised{known};
   if (known == value && acts_when_it_dies(value.object)) t.finalizable.push_back(value);
   return known;
+}
+
+}  // namespace
+
+Value run_residual(Tracer& t, const ResidualCall& residual) {
+  PyRef result;
+  {
+    cpython::ShadowStack shadow;
+    t.frames.show(shadow, residual.shows_locals);
+    // A call that changes settings may save the thread's dispatch keys, and ours with them.
+    std::optional<DispatchObserver> observer;
+    if (residual.reach != Reach::kSettings) observer.emplace(DispatchObserver::Mode::kCount);
+    result = residual.arguments.pass_to(residual.callee.object);
+    if (observer) t.values.recording().missed_ops += observer->count();
+  }
+  return record_residual(t, residual, std::move(result));
+}
+
+Value record_residual(Tracer& t, const ResidualCall& residual, PyRef result) {
+  const bool has_raised = !result;
+  if (has_raised) result = take_error();
+  return record_finished_call(has_raised ? ir::Resume::kThrow : ir::Resume::kDeliver, result, [&] {
+    return emit_residual(t, residual, std::move(result), has_raised);
+  });
 }
 
 void end_segment_at_call(Tracer& t, Reach reach) {

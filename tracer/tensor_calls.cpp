@@ -4,7 +4,9 @@
 #include "guards/function_modes.h"
 #include "guards/tensors.h"
 #include "ir/layout.h"
+#include "tracer/cpython/interrupts.h"
 #include "tracer/cpython/layout.h"
+#include "tracer/faults.h"
 #include "tracer/function_modes.h"
 #include "tracer/operator_capture.h"
 #include "tracer/protocols.h"
@@ -147,7 +149,7 @@ Outcome run_and_capture(Tracer& t, Kind kind, Value callee, const Arguments& arg
   if (result.get() == Py_NotImplemented && observer->count() == 0) {
     return t.values.constant(Py_NotImplemented);
   }
-  if (result) {
+  const auto try_to_capture = [&] {
     OperatorCapture capture(t, scanned.tensors, observer->calls());
     residual.reason = capture.find_obstacle(result.get());
     if (observer->count() == 0 && kind != Kind::kTensorIdentity)
@@ -159,7 +161,11 @@ Outcome run_and_capture(Tracer& t, Kind kind, Value callee, const Arguments& arg
     if (guards::has_function_modes() &&
         std::ranges::any_of(observer->calls(), &ObservedCall::may_run_python))
       residual.reason = "it calls Python, which must not see the default device";
-    if (residual.reason.empty()) return capture.commit(result.get());
+    return residual.reason.empty() ? capture.commit(result.get()) : Value{};
+  };
+  if (result) {
+    if (const Value captured = record_finished_call(ir::Resume::kDeliver, result, try_to_capture))
+      return captured;
   }
   t.values.recording().missed_ops += observer->count();
   return record_residual(t, residual, std::move(result));
@@ -334,7 +340,7 @@ Outcome call_torch(Tracer& t, Kind kind, Value callee, const Arguments& argument
     const Value symbolic = answer_with_sizes(t, callee, arguments, answer.get());
     return symbolic ? symbolic : thaw(t, answer.get());
   }
-  PyErr_Clear();
+  dismiss_error();
   return run_residual(t, {callee, arguments, Reach::kNothing, "it raises"});
 }
 

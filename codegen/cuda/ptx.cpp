@@ -2,7 +2,6 @@
 
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
-#include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -10,6 +9,7 @@
 #include <stdexcept>
 
 #include "codegen/cuda/gpu_kernel.h"
+#include "codegen/llvm_errors.h"
 #include "codegen/object_cache.h"
 
 namespace framejit::codegen {
@@ -36,11 +36,6 @@ std::unique_ptr<llvm::TargetMachine> create_machine(const GpuTarget& target) {
 }
 
 std::string write_ptx(llvm::Module& module, llvm::TargetMachine& machine) {
-  std::string problems;
-  llvm::raw_string_ostream problem_stream(problems);
-  if (llvm::verifyModule(module, &problem_stream)) {
-    throw std::logic_error("framejit: generated invalid LLVM IR: " + problems);
-  }
   llvm::SmallString<0> text;
   llvm::raw_svector_ostream stream(text);
   {
@@ -63,7 +58,10 @@ PtxKernel compile_to_ptx(const GpuStage& stage, const GpuTarget& target) {
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   const std::string name = emit_gpu_kernel(module, stage, target)->getName().str();
-  return {name, find_or_emit(module, *machine, [&] { return write_ptx(module, *machine); })};
+  const auto compile = [&] {
+    return emit_or_throw(module, [&] { return write_ptx(module, *machine); });
+  };
+  return {name, find_or_emit(module, *machine, compile)};
 }
 
 }  // namespace framejit::codegen

@@ -130,5 +130,8 @@ def differentiable_operators() -> set[str]:
 def force_exit_pending() -> bool:
     """Whether the forced exit has yet to fire."""
 
+def plant_fault(n: int, /) -> int:
+    """Fail at the compiler's nth step from now on; 0 disarms. Returns the steps that were left."""
+
 def simulate_cuda(library: str | None, ordinal: int = 0, /) -> None:
     """Compile graphs of CPU tensors for a device of this test double of the driver; None stops."""

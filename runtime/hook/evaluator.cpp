@@ -12,9 +12,6 @@
 
 // While any hook is set, each Python call takes up to twice as long and uses the C stack. So ours
 // leaves the interpreter wherever it expects no tensor work, and a new tensor brings it back.
-//
-// Nothing that owns an object may live here while CPython runs a frame: at shutdown a daemon
-// thread is unwound without the GIL.
 namespace framejit::runtime::hook {
 namespace {
 

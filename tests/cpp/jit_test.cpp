@@ -2,8 +2,11 @@
 
 #include <gtest/gtest.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
+#include <functional>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -44,6 +47,38 @@ TEST(Jit, CompilesTheSameNameOnSeveralThreads) {
       }
     });
   }
+}
+
+// Compiles a function whose body `write` gives.
+void compile_body(const std::function<void(llvm::IRBuilder<>&)>& write) {
+  auto context = std::make_unique<llvm::LLVMContext>();
+  auto module = std::make_unique<llvm::Module>("test", *context);
+  llvm::IRBuilder<> builder(*context);
+  auto* entry = llvm::Function::Create(llvm::FunctionType::get(builder.getInt32Ty(), false),
+                                       llvm::Function::ExternalLinkage, "entry", *module);
+  builder.SetInsertPoint(llvm::BasicBlock::Create(*context, "", entry));
+  write(builder);
+  compile_for_host(std::move(context), std::move(module), OptLevel::kLess);
+}
+
+TEST(Jit, ThrowsForInvalidCode) {
+  EXPECT_THROW(compile_body([](llvm::IRBuilder<>& b) { b.CreateRetVoid(); }), std::logic_error);
+}
+
+TEST(Jit, ThrowsForAnErrorThatLlvmReports) {
+  const auto write = [](llvm::IRBuilder<>& b) {
+    auto* type = llvm::FunctionType::get(b.getInt32Ty(), false);
+    b.CreateRet(b.CreateCall(llvm::InlineAsm::get(type, "", "={no_such_register}", true)));
+  };
+  EXPECT_THROW(compile_body(write), std::runtime_error);
+}
+
+TEST(Jit, GoesOnAfterAFatalErrorInLlvm) {
+  const auto write = [](llvm::IRBuilder<>& b) {
+    b.CreateRet(b.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {}));
+  };
+  EXPECT_THROW(compile_body(write), std::runtime_error);
+  EXPECT_EQ(call(*compile_caller(41, OptLevel::kLess), [](int64_t x) { return x; }), 42);
 }
 
 TEST(Jit, ExceptionsUnwindThroughGeneratedCode) {

@@ -5,8 +5,10 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -88,6 +90,57 @@ TEST_F(ObjectCache, IgnoresAFolderThatOthersMayWriteTo) {
   compiles("a");
   fs::permissions(folder(), fs::perms::others_write, fs::perm_options::add);
   EXPECT_TRUE(compiles("a"));
+}
+
+TEST_F(ObjectCache, RebuildsAnEntryThatOthersMayWriteTo) {
+  compiles("a");
+  const fs::path entry = entries().at(0);
+  const fs::perms own = fs::perms::owner_read | fs::perms::owner_write;
+  EXPECT_EQ(fs::status(entry).permissions(), own);
+  fs::permissions(entry, fs::perms::group_write, fs::perm_options::add);
+  EXPECT_TRUE(compiles("a"));
+  EXPECT_EQ(fs::status(entry).permissions(), own);
+}
+
+TEST_F(ObjectCache, ReadsAFolderThatIsReadOnly) {
+  constexpr uid_t kNobody = 65534;
+  const uid_t user = geteuid();
+  ASSERT_EQ(seteuid(user == 0 ? kNobody : user), 0);  // Root may write anywhere.
+  compiles("a");
+  fs::remove(folder() / "llvmcache.timestamp");
+  fs::permissions(folder(), fs::perms::owner_write, fs::perm_options::remove);
+  EXPECT_FALSE(compiles("a"));
+  EXPECT_TRUE(compiles("b"));
+  EXPECT_TRUE(compiles("b"));
+  fs::permissions(folder(), fs::perms::owner_all);
+  ASSERT_EQ(seteuid(user), 0);
+}
+
+// As on a full disk, writes stop part of the way through an entry.
+void limit_size_of_files(void (*on_excess)(int)) {
+  const rlimit limit{.rlim_cur = 70, .rlim_max = 70};
+  std::signal(SIGXFSZ, on_excess);
+  setrlimit(RLIMIT_FSIZE, &limit);
+}
+
+TEST_F(ObjectCache, LeavesNothingOnAFullDisk) {
+  const auto compile_twice = [&] {
+    limit_size_of_files(SIG_IGN);
+    _exit(compiles("a") && compiles("a") && !HasFailure() ? 0 : 1);
+  };
+  EXPECT_EXIT(compile_twice(), testing::ExitedWithCode(0), "");
+  EXPECT_TRUE(entries().empty());
+}
+
+TEST_F(ObjectCache, IgnoresWhatAKilledWriterLeft) {
+  const auto die_while_writing = [&] {
+    limit_size_of_files([](int /*signal*/) { std::raise(SIGKILL); });
+    compiles("a");
+  };
+  EXPECT_EXIT(die_while_writing(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(entries().size(), 1);
+  EXPECT_TRUE(compiles("a"));
+  EXPECT_FALSE(compiles("a"));
 }
 
 TEST_F(ObjectCache, CompilesWhenTheFolderCannotBeMade) {

@@ -68,5 +68,6 @@ def fresh_strict_compiler(monkeypatch):
     """Without strict mode a fault in the compiler gives eager's result, and the test passes."""
     monkeypatch.delenv("FRAMEJIT_DISABLE", raising=False)
     _C.force_exit(0)
+    _C.plant_fault(0)
     _C.set_test_mode(strict=True)
     framejit.reset()

@@ -1,10 +1,12 @@
 """Branches on data and loops of any length stay compiled, in a bounded number of traces."""
 
+import _thread
 import itertools
 import os
 import random
 import signal
 import threading
+import time
 
 import pytest
 import torch
@@ -442,6 +444,23 @@ def test_an_interrupt_reaches_a_loops_handlers():
         framejit.compile(spin)(torch.zeros(2), flags)
     assert flags == ["left"]
     assert framejit.stats()["replays"] > 0
+
+
+@pytest.mark.parametrize("turns", [100, 10**4], ids=["recording", "replay"])
+def test_an_interrupt_is_not_lost_in_a_call_that_is_folded(turns):
+    @framejit.compile
+    def count(x, actions, names):
+        for turn in range(turns):
+            x += 1
+            actions[turn]()
+            names.append(str(turn))
+
+    actions = [time.time] * turns
+    actions[50] = _thread.interrupt_main  # Written in C: no Python code runs to notice it.
+    x = torch.zeros(())
+    with pytest.raises(KeyboardInterrupt):
+        count(x, actions, [])
+    assert x == 51
 
 
 def cut_into_short_traces(request, name):

@@ -11,7 +11,7 @@ from torch import nn
 import framejit
 from differential import assert_captured, assert_same
 
-THREADS = 4
+THREADS = 8
 TIMEOUT = 120  # only so that a deadlock fails the test rather than hanging it
 
 
@@ -48,6 +48,24 @@ def test_threads_record_and_replay_one_module_at_once(shapes):
     run_together(work)
     assert framejit.stats()["calls"] == 30 * THREADS
     assert framejit.stats()["replays"] > 0
+
+
+def test_threads_train_through_one_callable_with_branches_and_changing_sizes():
+    def loss_of(weight, x):
+        hidden = (x * weight).tanh()
+        return (hidden.square() if x[0, 0] > 0 else hidden.exp()).mean()
+
+    fast = framejit.compile(loss_of)
+
+    def work(index):
+        weight = torch.randn(32, requires_grad=True)
+        for turn in range(20):
+            x = torch.randn(2 + index * turn * 10, 32)
+            got, want = (torch.autograd.grad(fn(weight, x), weight) for fn in (fast, loss_of))
+            assert_same(got, want)
+
+    run_together(work)
+    assert framejit.stats()["replays"] > 10 * THREADS
 
 
 def test_each_thread_keeps_its_own_grad_mode():

@@ -1,7 +1,5 @@
 #include "tracer/cpython/frames.h"
 
-#include <unistd.h>
-
 #include <vector>
 
 #include "tracer/cpython/bytecode.h"
@@ -18,15 +16,6 @@ PyAPI_FUNC(int) _PyGen_SetStopIterationValue(PyObject*);
 namespace {
 
 using LiveFrame = ir::BasicFrameState<PyRef>;
-
-// At shutdown CPython unwinds a daemon thread without the GIL, and has freed its frames by then.
-void park_if_shut_down() {
-#if PY_MINOR_VERSION == 12
-  while (_PyThreadState_UncheckedGet() == nullptr) pause();
-#else
-  while (PyThreadState_GetUnchecked() == nullptr) pause();
-#endif
-}
 
 FjFrame* push_frame(PyThreadState* thread, PyObject* function, PyObject* code) {
   FjFrame* frame = fj_push_frame(thread, function, code);
@@ -162,7 +151,6 @@ PyRef resume(LiveSnapshot snapshot) {
 }
 
 ShadowStack::~ShadowStack() {
-  park_if_shut_down();
   for (; depth_ > 0; --depth_) fj_pop_frame(thread_, fj_unlink_frame(thread_));
   if (has_replaced_handled_) Py_XSETREF(handled_exception(thread_), previously_handled_.release());
 }

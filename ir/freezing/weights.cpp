@@ -28,6 +28,14 @@ bool is_layer(const Call& call) {
           name == "aten::linear");
 }
 
+// Only for large filters does oneDNN, with its cost for each call, outrun the routines.
+bool gains_from_packing(const Arguments& convolution) {
+  constexpr int64_t kLargeWeight = 1 << 19;
+  const Shape sizes = convolution.tensor(kWeight).sizes();
+  return convolution.is_constant(kGroups, 1) && sizes[2] * sizes[3] != 1 &&
+         element_count(sizes).hint() >= kLargeWeight;
+}
+
 class Rewriter {
  public:
   Rewriter(const Graph& graph, const std::vector<bool>& is_weight, bool may_pack)
@@ -107,7 +115,7 @@ class Rewriter {
     Value weight = layer.tensor(kWeight);
     Actual bias = layer[kBias];
     const std::optional<size_t> norm = find_norm(result, weight);
-    const bool packs = may_pack_ && node.call.name == "aten::conv2d" &&
+    const bool packs = may_pack_ && node.call.name == "aten::conv2d" && gains_from_packing(layer) &&
                        can_take_packed_weight(layer.tensor(kImage).type(), layer.result_type());
     if (!norm && !packs) return false;
     if (norm) fold(graph_.nodes[*norm], layer, weight, bias);

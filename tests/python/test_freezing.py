@@ -42,9 +42,9 @@ def with_statistics(*layers):
 
 def network():
     return with_statistics(
-        *(nn.Conv2d(3, 8, 3, bias=False), nn.BatchNorm2d(8), nn.ReLU(inplace=True)),
-        *(nn.Conv2d(8, 8, 3, 2, 1, groups=8), nn.BatchNorm2d(8, affine=False), nn.SiLU()),
-        *(nn.AdaptiveAvgPool2d(1), nn.Conv2d(8, 4, 1)),
+        *(nn.Conv2d(3, 256, 3, bias=False), nn.BatchNorm2d(256), nn.ReLU(inplace=True)),
+        *(nn.Conv2d(256, 256, 3, 2, 1), nn.BatchNorm2d(256, affine=False), nn.SiLU()),
+        *(nn.AdaptiveAvgPool2d(1), nn.Conv2d(256, 4, 1)),
     )
 
 
@@ -96,12 +96,12 @@ def test_a_computation_on_weights_runs_once(backend):
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_norms_are_folded_and_convolutions_packed(layout):
+def test_norms_are_folded_and_large_convolutions_packed(layout):
     model = network().to(memory_format=layout)
     fast = checked(model, torch.randn(2, 3, 17, 15).contiguous(memory_format=layout))
     report = str(framejit.explain(fast))
     assert "batch_norm" not in report
-    assert len(re.findall(f"call {PACKED}", report)) == 3
+    assert len(re.findall(f"call {PACKED}", report)) == 1
 
 
 @pytest.mark.parametrize(
@@ -111,6 +111,7 @@ def test_norms_are_folded_and_convolutions_packed(layout):
         (lambda: nn.Conv1d(2, 4, 3), nn.BatchNorm1d, (3, 2, 9), torch.float32),
         (lambda: nn.Conv2d(2, 4, 3, padding="same"), nn.BatchNorm2d, (3, 2, 6, 6), torch.float32),
         (lambda: nn.Conv2d(2, 4, 3, dilation=2), nn.BatchNorm2d, (3, 2, 6, 6), torch.float64),
+        (lambda: nn.Conv2d(4, 4, 3, groups=4), nn.BatchNorm2d, (3, 4, 6, 6), torch.float32),
         (lambda: nn.Conv3d(2, 4, 2), nn.BatchNorm3d, (1, 2, 4, 4, 4), torch.float32),
     ],
 )
@@ -133,7 +134,7 @@ def test_a_convolution_whose_result_has_another_use_keeps_its_norm():
         y = convolution(x)
         return y, norm(y).view(2, -1)
 
-    assert is_frozen(checked(both, torch.randn(2, 3, 9, 9)))
+    assert "batch_norm" in str(framejit.explain(checked(both, torch.randn(2, 3, 9, 9))))
 
 
 def test_sizes_may_vary():

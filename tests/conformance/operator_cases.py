@@ -8,6 +8,7 @@ import random
 
 import torch
 from operator_comparison import Case
+from operator_exceptions import UNCHECKED
 from operator_inputs import Inputs, fresh, is_plain, noncontiguous
 from torch.testing._internal import common_methods_invocations as opinfo
 from torch.testing._internal import common_modules
@@ -163,7 +164,8 @@ def _case(subject, form, index, recorded, redrawn):
     elif form.endswith("error"):
         function = _catching(function) if form == "caught-error" else function
         both = [recorded, recorded]  # The error may be in the values.
-    return Case(function, *both, form.startswith("dynamic"), form.endswith("backward"))
+    is_dynamic, has_backward = form.startswith("dynamic"), form.endswith("backward")
+    return Case(function, *both, is_dynamic, has_backward, subject.name not in UNCHECKED)
 
 
 def _has_form(subject, dtype, form):

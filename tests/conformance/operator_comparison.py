@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy
 import torch
-from operator_inputs import Inputs, hard_values, in_float64, is_plain, other_sizes
+from operator_inputs import Inputs, hard_values, in_float64, is_plain, other_sizes, whole_storage
 from torch.utils import _pytree as pytree
 
 import framejit
@@ -23,6 +23,7 @@ class Case:
     fresh: Inputs
     is_dynamic: bool = False
     has_backward: bool = False
+    may_resize: bool = True
 
 
 @dataclass
@@ -46,11 +47,6 @@ def _aliasing(inputs, results):
         is_view_of_input = owner < len(inputs) and tensor._is_view()
         facts.append((objects.index(id(tensor)), owner, offset, is_view_of_input))
     return facts
-
-
-def _whole_storage(tensor):
-    """A write must not touch the gaps either."""
-    return tensor.new_empty(0).set_(tensor.untyped_storage()) if is_plain(tensor) else tensor
 
 
 def _describe(leaf):
@@ -111,7 +107,8 @@ def observe(function, inputs, has_backward):
     seen.facts["gradient-types"] = [(_describe(each), _steps(each)) for each in gradients]
     for aspect, tensors in (
         ("values", results),
-        ("inputs", [_whole_storage(tensor.detach()) for tensor in arguments]),
+        # A write must not touch the gaps either.
+        ("inputs", [whole_storage(tensor.detach()) for tensor in arguments]),
         ("gradients", gradients),
     ):
         for place, tensor in enumerate(tensors):
@@ -178,7 +175,8 @@ class Comparison:
         self.counts["fused" if self.is_fused else "captured" if is_captured else "residual"] += 1
         torch.default_generator.manual_seed(0)
         others = [*hard_values(case.fresh)] if self.is_fused else []
-        others += other_sizes(case.fresh) if case.is_dynamic and is_captured else []
+        if case.is_dynamic and case.may_resize and is_captured:
+            others += other_sizes(case.fresh)
         for name, inputs in others:
             self.compare(name, inputs)
         return self

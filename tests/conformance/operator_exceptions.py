@@ -30,7 +30,13 @@ EXCEPTIONS = {
     "eager's private operator misreads heads whose last stride is not 1, and gives garbage": f"""
         {_FLASH}/float32/noncontiguous-backward/*/gradients
     """,
+    "ill-conditioned: one bfloat16 rounding of the inputs moves the float64 gradient as far": """
+        nn.Transformer/bfloat16/*backward/*/gradients
+    """,
     "each lazy module's first call runs a hook under a key of its own, so no trace fits it": """
         nn.Lazy*/*/*/fresh/replay
     """,
 }
+
+# Eager does not check these operators' offsets, and crashes if the sizes are changed.
+UNCHECKED = {"_segment_reduce.offsets"}

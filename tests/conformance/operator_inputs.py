@@ -25,6 +25,10 @@ def is_plain(leaf):
     )
 
 
+def whole_storage(tensor):
+    return tensor.new_empty(0).set_(tensor.untyped_storage()) if is_plain(tensor) else tensor
+
+
 def geometry(leaf):
     if is_plain(leaf):
         return leaf.dtype, leaf.shape, leaf.stride()
@@ -134,7 +138,10 @@ def in_float64(inputs):
         is_floating = isinstance(leaf, torch.dtype) and leaf.is_floating_point
         return torch.float64 if is_floating else leaf
 
-    wide = inputs.copy().changed(lambda x: x.double() if x.is_floating_point() else x)
+    def in_same_layout(x):
+        return whole_storage(x).double().as_strided(x.shape, x.stride(), x.storage_offset())
+
+    wide = inputs.copy().changed(lambda x: in_same_layout(x) if x.is_floating_point() else x)
     return Inputs([widen(leaf) for leaf in wide.leaves], inputs.spec)
 
 

@@ -53,7 +53,8 @@ bool is_named(PyObject* slot_wrapper, const char* name) {
 
 // The descriptor, if the callee is the `__get__` of an attribute that C computes.
 const PyGetSetDescrObject* attribute_read_by(PyObject* callee) {
-  if (!Py_IS_TYPE(callee, &_PyMethodWrapper_Type) ||
+  const PyRef bound_slot = PyRef::check(PyObject_GetAttrString(Py_None, "__repr__"));
+  if (!Py_IS_TYPE(callee, Py_TYPE(bound_slot.get())) ||
       !is_named(field_at(callee, cpython::kSlotWrapperDescriptor), "__get__"))
     return nullptr;
   PyObject* self = field_at(callee, cpython::kSlotWrapperSelf);

@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(framejit LANGUAGES C CXX)
 
 option(FRAMEJIT_BUILD_TESTS "Build the GoogleTest suites" OFF)
+option(FRAMEJIT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -21,6 +22,12 @@ include(cmake/dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections)
 include_directories(${PROJECT_SOURCE_DIR})
+if(FRAMEJIT_SANITIZE)
+  # With these checks, even -O1 takes three times as long to compile.
+  add_compile_options(-O0 -g1 -fsanitize=address,undefined -fno-sanitize=vptr
+                      -D_GLIBCXX_ASSERTIONS -w)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 # Symbolic sizes, and the rules that give an operator's results in them.
 include(cmake/sizes.cmake)
@@ -41,6 +48,16 @@ include(cmake/hook.cmake)
 # Headers and a CMake package for hosts, and framejit-python.
 include(cmake/embedding.cmake)
 include(cmake/licenses.cmake)
+
+if(FRAMEJIT_SANITIZE)
+  # Unoptimised, a third of the time goes into reading these.
+  set(headers algorithm array functional map memory numeric optional ranges set span stdexcept
+              string unordered_map unordered_set variant vector)
+  list(TRANSFORM headers REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
+  foreach(target _C framejit_autodiff framejit_graphs framejit_ir)
+    target_precompile_headers(${target} PRIVATE ${headers})
+  endforeach()
+endif()
 
 if(FRAMEJIT_BUILD_TESTS)
   enable_testing()

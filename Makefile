@@ -26,7 +26,8 @@ LINT_PACKAGES := clang-format-22 clang-tidy-22 libomp-22-dev
 LIST_FILES := git ls-files -z --cached --others --exclude-standard --
 
 .PHONY: build demo test test-tracer test-matrix cpython-tests sweep bench spline spline-bench \
-        operator-tests wheel test-install gpu-wheel lint format fuzz setup lint-setup configure
+        operator-tests sanitize soak wheel test-install gpu-wheel lint format fuzz setup \
+        lint-setup configure
 .NOTPARALLEL:
 
 build: configure
@@ -45,6 +46,12 @@ test-tracer: build
 
 test-matrix:
 	for version in $(PYTHON_VERSIONS); do $(MAKE) test PYTHON_VERSION=$$version || exit; done
+
+sanitize: setup
+	scripts/sanitize.sh $(VENV) $(JOBS) $(ARGS)
+
+soak: build
+	$(VENV)/bin/pytest tests/python/test_leaks.py -m slow -s $(ARGS)
 
 cpython-tests: build
 	$(VENV)/bin/python tests/conformance/cpython_suite.py $(ARGS)

@@ -5,6 +5,9 @@
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include <functional>
 #include <stdexcept>
@@ -74,6 +77,9 @@ TEST(Jit, ThrowsForAnErrorThatLlvmReports) {
 }
 
 TEST(Jit, GoesOnAfterAFatalErrorInLlvm) {
+#ifdef __SANITIZE_ADDRESS__
+  const __lsan::ScopedDisabler llvm_has_no_clean_ups;
+#endif
   const auto write = [](llvm::IRBuilder<>& b) {
     b.CreateRet(b.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {}));
   };

@@ -11,8 +11,8 @@ namespace framejit::ir {
 inline std::atomic<int64_t> points_until_fault = 0;
 
 inline void pass_fault_point() {
-  if (points_until_fault > 0 && --points_until_fault == 0)
-    throw std::logic_error("a planted fault");
+  if (points_until_fault <= 0) return;
+  if (--points_until_fault == 0) throw std::logic_error("a planted fault");
 }
 
 }  // namespace framejit::ir

@@ -12,6 +12,17 @@ constexpr size_t kMostLayouts = 8;
 // Comparing more keys than this takes longer than looking a few up.
 constexpr Py_ssize_t kMostKeys = 32;
 
+bool is_shared(const FjDictTable& table) { return table.value_stride == 1 && table.count != 0; }
+
+// Unlike the full check, this runs no Python code, which could change the dict's table.
+bool is_plainly_met(const Expectation& expected, PyObject* object) {
+  return (expected.class_version == 0 ||
+          Py_TYPE(object)->tp_version_tag == expected.class_version) &&
+         (expected.size == Expectation::kAnySize ||
+          reinterpret_cast<PyVarObject*>(object)->ob_size == expected.size) &&
+         (expected.value == nullptr || object == expected.value);
+}
+
 class DictCheck final : public MergedCheck {
  public:
   explicit DictCheck(const DictShape& shape) : is_of_instance_(shape.is_of_instance) {
@@ -37,12 +48,13 @@ class DictCheck final : public MergedCheck {
                                ? &layouts_[last]
                                : find_layout(table, places[1]);
     if (layout == nullptr) return look_up_from(0, dict, places, registers);
+    PyObject* const* values = table.values;
     for (const Entry& entry : layout->entries) {
-      PyObject* value = table.values[entry.index * table.value_stride];
-      if (value != nullptr && entry.may_run_python(value))
+      PyObject* value = values[entry.index];
+      if (entry.place == kAbsent && value == nullptr) continue;
+      if (entry.place == kAbsent || value == nullptr || !is_plainly_met(entry.expectation, value))
         return look_up_from(entry.first_guard, dict, places, registers);
-      if (const int32_t failed = entry.accept(value, places, registers); failed != kAllHold)
-        return failed;
+      entry.keep(value, places, registers);
     }
     return kAllHold;
   }
@@ -53,21 +65,18 @@ class DictCheck final : public MergedCheck {
   struct Entry {
     Expectation expectation;
     PyObject* key;
-    Py_ssize_t index;  // in the dict's table
+    Py_ssize_t index;  // in a layout, of its value; otherwise the lookup's hint
     int32_t first_guard;
     int32_t place;
 
-    // Python code could change the dict's table.
-    [[nodiscard]] bool may_run_python(PyObject* value) const {
-      return (expectation.mutable_class != nullptr &&
-              Py_TYPE(value)->tp_version_tag != expectation.class_version) ||
-             (expectation.may_be_equal && value != expectation.value);
+    void keep(PyObject* value, const int32_t* places, PyObject** registers) const {
+      registers[places[place]] = expectation.is_owned ? Py_NewRef(value) : value;
     }
 
     int32_t accept(PyObject* value, const int32_t* places, PyObject** registers) const {
       if (place == kAbsent) return value == nullptr ? kAllHold : first_guard;
       if (value == nullptr) return first_guard;
-      registers[places[place]] = expectation.is_owned ? Py_NewRef(value) : value;
+      keep(value, places, registers);
       const int32_t failed = expectation.check(value);
       return failed == kAllHold ? kAllHold : first_guard + failed;
     }
@@ -76,9 +85,12 @@ class DictCheck final : public MergedCheck {
   struct Layout {
     std::vector<PyRef> keys;     // null where one was deleted
     std::vector<Entry> entries;  // those that have a key here
+    // The table's words, if instances share it. It then holds no values.
+    std::vector<PyObject*> shared_words;
 
     [[nodiscard]] bool matches(const FjDictTable& table) const {
-      if (table.count != std::ssize(keys)) return false;
+      if (table.count != std::ssize(keys) || is_shared(table) == shared_words.empty()) return false;
+      if (is_shared(table)) return std::equal(shared_words.begin(), shared_words.end(), table.keys);
       uintptr_t difference = 0;
       for (Py_ssize_t index = 0; index < table.count; ++index) {
         difference |= reinterpret_cast<uintptr_t>(table.keys[2 * index]) ^
@@ -108,11 +120,12 @@ class DictCheck final : public MergedCheck {
     Layout layout;
     for (Py_ssize_t index = 0; index < table.count; ++index)
       layout.keys.push_back(PyRef::borrow(table.keys[2 * index]));
+    if (is_shared(table)) layout.shared_words.assign(table.keys, table.keys + (2 * table.count));
     for (Entry entry : entries_) {
       const auto key = std::ranges::find_if(layout.keys, [&](const PyRef& each) {
         return each && PyUnicode_Compare(each.get(), entry.key) == 0;
       });
-      entry.index = key - layout.keys.begin();
+      entry.index = (key - layout.keys.begin()) * table.value_stride;
       if (key != layout.keys.end()) {
         layout.entries.push_back(entry);
       } else if (entry.place != kAbsent) {

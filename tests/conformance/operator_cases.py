@@ -43,7 +43,9 @@ class Operator:
 
     def samples(self, dtype, requires_grad, uses_references):
         info = self.info
-        make = (uses_references and info.reference_inputs_func) or info.sample_inputs_func
+        # Some of the longer lists cannot be made with gradients.
+        references = uses_references and not requires_grad and info.reference_inputs_func
+        make = references or info.sample_inputs_func
         options = {"num_input_tensors": [3]} if self.is_foreach else {}
         return [self._inputs(each) for each in make(info, "cpu", dtype, requires_grad, **options)]
 

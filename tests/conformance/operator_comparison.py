@@ -118,7 +118,9 @@ def observe(function, inputs, has_backward):
 
 
 def _difference(got, want, **tolerance):
-    if is_plain(got) and got.dtype != torch.chalf and torch.equal(got, want):
+    if got.is_complex() and got.itemsize < torch.complex64.itemsize:  # which torch cannot compare
+        got, want = got.to(torch.complex64), want.to(torch.complex64)
+    if is_plain(got) and torch.equal(got, want):
         return None
     try:
         torch.testing.assert_close(got, want, equal_nan=True, **tolerance)

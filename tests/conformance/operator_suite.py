@@ -108,7 +108,7 @@ def parse_options():
     parser.add_argument("--samples", type=int, help="at most so many for each dtype and form")
     parser.add_argument("--slice", type=int, help="only so many of the operators and modules")
     parser.add_argument("--seed", type=int, default=0, help="chooses the samples and the slice")
-    parser.add_argument("--references", action="store_true", help="use OpInfo's longer lists")
+    parser.add_argument("--references", action="store_true", help="longer lists of forward samples")
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=list(DTYPES))
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS)
     parser.add_argument(

@@ -9,6 +9,7 @@ add_library(
   ir/convolution_layout.cpp
   ir/decompose.cpp
   ir/expr.cpp
+  ir/graph_probes.cpp
   ir/graph_sizes.cpp
   ir/graph_text.cpp
   ir/graph_values.cpp
@@ -38,6 +39,7 @@ add_library(
   partition/loop_nest.cpp
   partition/loop_order.cpp
   partition/nest_builder.cpp
+  partition/outline.cpp
   partition/placement.cpp
   partition/plan_symbols.cpp
   partition/schedule.cpp)
@@ -80,9 +82,13 @@ add_library(
   runtime/fused_graph.cpp
   runtime/graph_variants.cpp
   runtime/preconditions.cpp
+  runtime/profiling.cpp
   runtime/replayed_graph.cpp
   runtime/routines/launch.cpp
   runtime/run_sizes.cpp
+  runtime/verify/comparison.cpp
+  runtime/verify/trial.cpp
+  runtime/verify/verified_graph.cpp
   runtime/workspace.cpp)
 target_link_libraries(framejit_graphs PUBLIC framejit_ir llvm torch_cpu ${CMAKE_DL_LIBS})
 allow_small_vectors(runtime/cpu_device.cpp runtime/cuda/device_scope.cpp runtime/cuda/launch.cpp

@@ -23,10 +23,12 @@ Python_add_library(
   guards/tensor_memory.cpp
   guards/tensors.cpp
   runtime/callables.cpp
+  runtime/changes.cpp
   runtime/graph_step.cpp
   runtime/guard_merging.cpp
   runtime/host_steps.cpp
   runtime/journey.cpp
+  runtime/log.cpp
   runtime/lowering.cpp
   runtime/module.cpp
   runtime/program.cpp

@@ -2,6 +2,7 @@
 
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Support/ScopedPrinter.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include <string>
@@ -83,7 +84,8 @@ std::vector<CpuKernel> compile_kernels(std::span<const partition::KernelPlan* co
   for (const partition::KernelPlan* plan : plans) {
     const CpuPlan cpu_plan = plan_for_cpu(*plan, host_target());
     emit_kernel(*module, name_of(kernels.size()), cpu_plan);
-    kernels.push_back({.task_count = cpu_plan.task_count});
+    kernels.push_back({.task_count = cpu_plan.task_count,
+                       .plan = std::make_shared<partition::KernelPlan>(*plan)});
   }
   const auto code = compile_for_host(std::move(context), std::move(module), OptLevel::kLess);
   for (size_t index = 0; index < kernels.size(); ++index) {
@@ -91,6 +93,13 @@ std::vector<CpuKernel> compile_kernels(std::span<const partition::KernelPlan* co
     kernels[index].code = code;
   }
   return kernels;
+}
+
+std::string print_llvm_ir(const CpuKernel& kernel) {
+  llvm::LLVMContext context;
+  llvm::Module module("kernel", context);
+  emit_kernel(module, "kernel", plan_for_cpu(*kernel.plan, host_target()));
+  return llvm::to_string(module);
 }
 
 }  // namespace framejit::codegen

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "codegen/jit.h"
@@ -23,6 +24,7 @@ struct CpuKernel {
   Entry entry = nullptr;
   int64_t task_count = 1;
   std::shared_ptr<MachineCode> code;
+  std::shared_ptr<const partition::KernelPlan> plan;
 };
 
 // How many threads a kernel of this cost has enough work to wake.
@@ -30,5 +32,8 @@ constexpr int64_t useful_threads(int64_t cost) { return cost >> 17; }
 
 // Compiles the plans as one module.
 std::vector<CpuKernel> compile_kernels(std::span<const partition::KernelPlan* const> plans);
+
+// Emits it again, from its plan.
+std::string print_llvm_ir(const CpuKernel& kernel);
 
 }  // namespace framejit::codegen

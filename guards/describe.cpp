@@ -61,7 +61,13 @@ std::string name_of(const ir::Trace& trace, const Names& names, ir::ValueId id, 
   }
 }
 
-std::string origin_of(const ir::Trace& trace, const Names& names, const ir::Symbol& symbol) {
+}  // namespace
+
+std::string describe_value(const ir::Trace& trace, ir::ValueId value, const Names& names) {
+  return name_of(trace, names, value);
+}
+
+std::string describe_origin(const ir::Trace& trace, const ir::Symbol& symbol, const Names& names) {
   const ir::Size size(symbol);
   for (const ir::Instruction& guard : trace.instructions) {
     if (guard.op == Op::kBindSize &&
@@ -77,8 +83,6 @@ std::string origin_of(const ir::Trace& trace, const Names& names, const ir::Symb
   }
   return "a stride";
 }
-
-}  // namespace
 
 std::string describe(const ir::Trace& trace, ir::ValueId guard, const Names& names) {
   const ir::Instruction& instruction = trace[guard];
@@ -136,7 +140,7 @@ std::string describe_subject(const ir::Trace& trace, ir::ValueId guard, const Na
   if (instruction.op == Op::kGuardCondition) {
     std::string subject;
     for_each_symbol(trace.conditions[instruction.immediate].value, [&](const ir::Symbol& symbol) {
-      if (subject.empty()) subject = origin_of(trace, names, symbol);
+      if (subject.empty()) subject = describe_origin(trace, symbol, names);
     });
     return subject;
   }

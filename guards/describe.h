@@ -17,5 +17,8 @@ struct Names {
 std::string describe(const ir::Trace& trace, ir::ValueId guard, const Names& names);
 // The value that it is about: "self.training".
 std::string describe_subject(const ir::Trace& trace, ir::ValueId guard, const Names& names);
+std::string describe_value(const ir::Trace& trace, ir::ValueId value, const Names& names);
+// Where a symbol gets its value: "x.shape[0]".
+std::string describe_origin(const ir::Trace& trace, const ir::Symbol& symbol, const Names& names);
 
 }  // namespace framejit::guards

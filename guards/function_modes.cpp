@@ -28,8 +28,14 @@ PyObject* device_mode_class() {
   return found;
 }
 
-uint8_t code_of(c10::Device device) {
+// Their codes start at kFirstDevice.
+std::vector<c10::Device>& seen_devices() {
   static std::vector<c10::Device> seen;
+  return seen;
+}
+
+uint8_t code_of(c10::Device device) {
+  std::vector<c10::Device>& seen = seen_devices();
   const auto index = std::ranges::find(seen, device) - seen.begin();
   if (index > UINT8_MAX - kFirstDevice) return kOtherModes;
   if (index == std::ssize(seen)) seen.push_back(device);
@@ -53,6 +59,11 @@ uint8_t function_modes_code() {
   PyObject* device = attributes == nullptr ? nullptr : PyDict_GetItem(attributes, name);
   if (device == nullptr || !THPDevice_Check(device)) return kOtherModes;
   return code_of(reinterpret_cast<THPDevice*>(device)->device);
+}
+
+std::string describe_function_modes(uint8_t code) {
+  if (code < kFirstDevice) return code == kNoModes ? "off" : "on";
+  return "default device " + seen_devices()[code - kFirstDevice].str();
 }
 
 WithoutDeviceMode::WithoutDeviceMode() {

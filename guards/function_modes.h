@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 namespace c10 {
 struct SafePyObject;
@@ -17,6 +18,7 @@ bool has_function_modes();
 bool has_only_device_mode();
 // Equal for two stacks of modes only if a trace treats them alike.
 uint8_t function_modes_code();
+std::string describe_function_modes(uint8_t code);
 
 // For Python that a replay runs in place of a binding, which eager would run with the mode popped.
 class WithoutDeviceMode {

@@ -97,6 +97,25 @@ ir::ThreadState thread_state() {
 
 bool is_thread_state(const ir::ThreadState* expected) { return thread_state() == *expected; }
 
+std::vector<std::pair<std::string, std::string>> list_settings(const ir::ThreadState& state) {
+  uint64_t modes = state.modes;  // They come out in the reverse of the order that they went in.
+  const auto next = [&] { return static_cast<uint8_t>(std::exchange(modes, modes >> 8U)); };
+  const auto flag = [&] { return next() != 0 ? "on" : "off"; };
+  const auto dtype = [&] { return std::string(toString(static_cast<at::ScalarType>(next()))); };
+  std::string autocast = "off";
+  if (autocasts({DispatchKeySet::RAW, state.excluded_keys})) {
+    const std::string on_cuda = dtype();
+    autocast = "on (" + dtype() + " on the CPU, " + on_cuda + " on CUDA)";
+  }
+  return {{"autocast", autocast},
+          {"the default dtype", dtype()},
+          {"the torch function mode", describe_function_modes(next())},
+          {"the bypass of __torch_function__", flag()},
+          {"a saved-tensor hook", flag()},
+          {"inference mode", flag()},
+          {"grad mode", flag()}};
+}
+
 bool dispatcher_is_plain() {
   const DispatchKeySet included = c10::impl::tls_local_dispatch_key_set().included_;
   return (included - c10::default_included_set - kRecorderKey).empty();

@@ -4,6 +4,8 @@
 #include <Python.h>
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "ir/trace.h"
 
@@ -30,6 +32,8 @@ bool is_dual(const at::Tensor& tensor);
 
 ir::ThreadState thread_state();
 bool is_thread_state(const ir::ThreadState* expected);
+// Each setting's name and value, in one order.
+std::vector<std::pair<std::string, std::string>> list_settings(const ir::ThreadState& state);
 
 // Whether an operator means just what its name says: no dispatch mode, transform or tracer is on.
 bool dispatcher_is_plain();

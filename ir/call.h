@@ -60,6 +60,12 @@ struct Call {
   bool operator==(const Call&) const = default;
 };
 
+// Whether it only makes a tensor, whose elements are undefined.
+inline bool is_allocation(const Call& call) {
+  return call.writes.empty() &&
+         (call.name.starts_with("aten::empty") || call.name.starts_with("aten::new_empty"));
+}
+
 // Calls `visit` on each Size in the argument. One that becomes constant turns into an integer.
 template <MaybeConst<Argument> AnArgument, typename Visit>
 void for_each_size(AnArgument& argument, const Visit& visit) {

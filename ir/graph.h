@@ -12,6 +12,10 @@ namespace framejit::ir {
 // Values are numbered in order of definition: the inputs, then each node's results.
 using GraphValue = uint32_t;
 
+// The instruction of a trace that a node stems from. Only reports read it.
+using NodeSource = uint32_t;
+inline constexpr NodeSource kNoSource = UINT32_MAX;
+
 enum class NumberKind : uint8_t { kInt, kFloat };  // a run-time int64 or double
 
 // Tensor operators in program order, with no Python between them.
@@ -24,7 +28,10 @@ struct Graph {
   struct Node {
     Call call;
     std::vector<GraphValue> operands;
-    bool operator==(const Node&) const = default;
+    NodeSource source = kNoSource;
+    bool operator==(const Node& other) const {
+      return call == other.call && operands == other.operands;
+    }
   };
 
   std::vector<Input> inputs;

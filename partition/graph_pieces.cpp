@@ -20,11 +20,6 @@ bool is_named(const ir::Call& call, std::span<const std::string> names) {
       names, [&](const std::string& name) { return name == call.name || name == other_name; });
 }
 
-bool is_allocation(const ir::Call& call) {
-  return call.writes.empty() &&
-         (call.name.starts_with("aten::empty") || call.name.starts_with("aten::new_empty"));
-}
-
 // Order is kept, so memory needs no description. Inputs exist from the start, and are left out.
 std::vector<Dependent> describe_nodes(const ir::Graph& graph, const ir::GraphValues& values,
                                       std::span<const std::string> names) {

@@ -313,19 +313,26 @@ std::vector<ir::Condition> pins_for_short_loops(const Schedule& schedule) {
   return pins.conditions();
 }
 
-std::string describe(const Schedule& schedule, const ir::Graph& graph) {
-  std::string text;
+std::vector<StepOutline> outline(const Schedule& schedule, const ir::Graph& graph) {
+  std::vector<StepOutline> steps;
+  steps.reserve(schedule.steps.size());
   for (const Schedule::Step& step : schedule.steps) {
-    if (const auto* call = std::get_if<Schedule::Dispatch>(&step.action)) {
-      text += "call " + graph.nodes[call->node].call.name + "\n";
-    } else if (const std::span kernels = step.kernels(); !kernels.empty()) {
-      text += "kernel";
-      for (const uint32_t origin : kernels[0].origins) text += " " + graph.nodes[origin].call.name;
-      if (kernels.size() > 1) text += " (" + std::to_string(kernels.size()) + " in one launch)";
-      text += "\n";
+    const auto* call = std::get_if<Schedule::Dispatch>(&step.action);
+    StepOutline& added = steps.emplace_back(
+        call != nullptr ? StepOutline::of_call(graph.nodes[call->node]) : StepOutline{});
+    if (const auto* routine = std::get_if<Schedule::RunRoutine>(&step.action)) {
+      added = StepOutline::of_call(graph.nodes[routine->node]);
+      added.kernel_count = 1;
+    }
+    for (const FusedKernel& kernel : step.kernels()) {
+      for (const uint32_t origin : kernel.origins) {
+        if (added.kernel_count == 0) added.operators.push_back(graph.nodes[origin].call.name);
+        added.sources.push_back(graph.nodes[origin].source);
+      }
+      ++added.kernel_count;
     }
   }
-  return text;
+  return steps;
 }
 
 }  // namespace framejit::partition

@@ -3,11 +3,11 @@
 #include <map>
 #include <optional>
 #include <span>
-#include <string>
 #include <variant>
 #include <vector>
 
 #include "partition/batch.h"
+#include "partition/outline.h"
 
 namespace framejit::partition {
 
@@ -82,7 +82,7 @@ std::optional<Schedule> schedule_graph(const ir::Graph& graph, const ir::GraphVa
 // list of points does. Knowing it, a schedule can put another loop innermost.
 std::vector<ir::Condition> pins_for_short_loops(const Schedule& schedule);
 
-// A line for each launch, with the operators in it, and each dispatcher call.
-std::string describe(const Schedule& schedule, const ir::Graph& graph);
+// One for each step. Those that neither launch nor call have no operators.
+std::vector<StepOutline> outline(const Schedule& schedule, const ir::Graph& graph);
 
 }  // namespace framejit::partition

@@ -170,7 +170,7 @@ class Scheduler {
     for (const ValueId id : members) {
       const ir::Instruction& instruction = trace_[id];
       if (instruction.op == Op::kOperator) {
-        ir::Graph::Node node{trace_.operations[instruction.immediate].call};
+        ir::Graph::Node node{.call = trace_.operations[instruction.immediate].call, .source = id};
         for (const ValueId operand : instruction.operands) {
           node.operands.push_back(numbers.at(operand));
         }

@@ -75,6 +75,10 @@ class DifferentiatedPart {
     return text;
   }
 
+  void list_backward_steps(StepListing& listing) const {
+    for (const PlacedRegion& placed : regions_) placed.region->list_steps(listing);
+  }
+
  private:
   struct PlacedRegion {
     std::shared_ptr<const CompiledRegion> region;
@@ -141,6 +145,13 @@ class AutogradGraph final : public StepSequence<CompiledPart> {
       text += part.differentiated ? part.differentiated->describe() : part.graph().describe();
     }
     return text;
+  }
+
+  void list_steps(StepListing& listing) const override {
+    for (const Step& step : steps()) {
+      step.work.graph().list_steps(listing);
+      if (step.work.differentiated) step.work.differentiated->list_backward_steps(listing);
+    }
   }
 
  private:

@@ -65,6 +65,12 @@ std::string CompiledBackward::describe() const {
   return text;
 }
 
+void CompiledBackward::list_steps(StepListing& listing) const {
+  listing.is_backward = true;
+  for (const Stage& stage : stages_) stage.calls.graph().list_steps(listing);
+  listing.is_backward = false;
+}
+
 CompiledRegion::CompiledRegion(autodiff::Region region, const CompiledGraph::Options& options)
     : region_(std::move(region)), values_(region_.primal), options_(options) {
   const auto count_symbols = [&](const ir::Size& size) {
@@ -108,6 +114,11 @@ std::string CompiledRegion::describe() const {
     for (std::string line; std::getline(lines, line);) text += "    backward " + line + "\n";
   }
   return text;
+}
+
+void CompiledRegion::list_steps(StepListing& listing) const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, backward] : backwards_) backward->list_steps(listing);
 }
 
 }  // namespace framejit::runtime

@@ -24,6 +24,7 @@ class CompiledBackward {
   std::vector<at::Tensor> run(ValueTable& table, const int64_t* symbols) const;
 
   [[nodiscard]] std::string describe() const;
+  void list_steps(StepListing& listing) const;
 
  private:
   struct Stage {
@@ -53,6 +54,7 @@ class CompiledRegion {
   std::shared_ptr<const CompiledBackward> backward(const ir::autodiff::BackwardRequest& request,
                                                    bool may_fuse) const;
   [[nodiscard]] std::string describe() const;
+  void list_steps(StepListing& listing) const;
 
  private:
   using Key = std::pair<ir::autodiff::BackwardRequest, bool>;

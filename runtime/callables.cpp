@@ -55,9 +55,9 @@ PyRef new_wrapper(PyTypeObject* type, PyObject* target, vectorcallfunc vectorcal
 }
 
 PyObject* new_compiled(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
-  static std::array<const char*, 9> names = {
+  static std::array<const char*, 10> names = {
       "fn",      "fuse",   "fullgraph", "dynamic", "reduce_overhead", "splitting_ops",
-      "backend", "freeze", nullptr};
+      "backend", "freeze", "verify",    nullptr};
   PyObject* target = nullptr;
   int fuse = 1;
   int fullgraph = 0;
@@ -65,11 +65,12 @@ PyObject* new_compiled(PyTypeObject* type, PyObject* arguments, PyObject* keywor
   int reduce_overhead = 0;
   PyObject* splitting_ops = nullptr;
   PyObject* backend = Py_None;
+  int verify = 0;
   int freeze = 0;
-  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "O|$ppOpO!Op",
+  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "O|$ppOpO!Opp",
                                   const_cast<char**>(names.data()), &target, &fuse, &fullgraph,
                                   &dynamic, &reduce_overhead, &PyTuple_Type, &splitting_ops,
-                                  &backend, &freeze) == 0) {
+                                  &backend, &freeze, &verify) == 0) {
     return nullptr;
   }
   return guarded([&] {
@@ -80,6 +81,7 @@ PyObject* new_compiled(PyTypeObject* type, PyObject* arguments, PyObject* keywor
     }
     if (backend != Py_None) options.graphs.backend = PyRef::borrow(backend);
     options.graphs.freeze = freeze != 0;
+    options.graphs.verify = verify != 0;
     if (dynamic != Py_None) options.dynamic = dynamic == Py_True;
     PyRef self = new_wrapper(type, target, call_compiled);
     as_wrapper(self.get()).cache = new TraceCache(options);
@@ -145,11 +147,11 @@ PyObject* get_options(PyObject* self, void* /*closure*/) {
       return tracer::build_value("s", name.c_str());
     });
     return tracer::build_value(
-        "{sO sO sO sO sN sO sO}", "fuse", flag(graphs.fuse), "reduce_overhead",
+        "{sO sO sO sO sN sO sO sO}", "fuse", flag(graphs.fuse), "reduce_overhead",
         flag(graphs.reduce_overhead), "fullgraph", flag(options.fullgraph), "dynamic",
         options.dynamic ? flag(*options.dynamic) : Py_None, "splitting_ops",
         PyList_AsTuple(names.get()), "backend", graphs.backend ? graphs.backend.get() : Py_None,
-        "freeze", flag(graphs.freeze));
+        "freeze", flag(graphs.freeze), "verify", flag(graphs.verify));
   });
 }
 

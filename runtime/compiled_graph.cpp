@@ -6,12 +6,14 @@
 #include "runtime/cuda/simulation.h"
 #include "runtime/graph_variants.h"
 #include "runtime/replayed_graph.h"
+#include "runtime/verify/verified_graph.h"
 
 namespace framejit::runtime {
 
 std::unique_ptr<CompiledGraph> compile_graph(const ir::Graph& graph,
                                              const CompiledGraph::Options& options) {
   ir::verify(graph);
+  if (options.verified_lines) return make_verified_graph(graph, options);
   if (options.fuse && codegen::host_target().can_run_kernels) {
     const std::optional<ir::Graph> moved = cuda::moved_to_simulated_device(graph);
     if (auto fused =

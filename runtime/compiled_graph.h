@@ -2,10 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "ir/graph.h"
+#include "partition/outline.h"
 
 namespace c10 {
 struct IValue;
@@ -32,6 +36,32 @@ struct GraphRun {
   bool is_committed = false;
 };
 
+// A kernel's result is not eager's. The user must see this, whether or not the run is committed.
+struct Mismatch : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+using SourceLines = std::map<ir::NodeSource, std::string>;
+
+enum class CodeForm : uint8_t { kNone, kLlvmIr, kPtx };
+
+// The launches and dispatcher calls of graphs, for a report.
+struct StepListing {
+  struct Step {
+    partition::StepOutline outline;
+    bool is_backward;
+    std::string code;  // empty if it has none in the wanted form
+  };
+
+  CodeForm form = CodeForm::kNone;
+  bool is_backward = false;  // of those that are added next
+  std::vector<Step> steps;
+
+  void add(const partition::StepOutline& outline, std::string code = {}) {
+    if (!outline.operators.empty()) steps.push_back({outline, is_backward, std::move(code)});
+  }
+};
+
 // A tensor graph as generated kernels and dispatcher calls over planned buffers. Knows no Python.
 class CompiledGraph {
  public:
@@ -39,6 +69,8 @@ class CompiledGraph {
     bool fuse = true;              // false replays every operator through the dispatcher
     bool reduce_overhead = false;  // launches neighbouring CUDA kernels as one CUDA graph
     bool raises_faults = false;    // of what is compiled during a run, rather than doing without it
+    // If set, each run is compared with eager's operators, and a Mismatch names one of these.
+    std::shared_ptr<const SourceLines> verified_lines;
   };
 
   virtual ~CompiledGraph() = default;
@@ -57,6 +89,7 @@ class CompiledGraph {
   [[nodiscard]] virtual bool is_long_running() const = 0;
   // For `explain`: a line for each kernel, with the operators in it, and each dispatcher call.
   [[nodiscard]] virtual std::string describe() const = 0;
+  virtual void list_steps(StepListing& listing) const = 0;
 };
 
 std::unique_ptr<CompiledGraph> compile_graph(const ir::Graph& graph,

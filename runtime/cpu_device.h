@@ -30,6 +30,8 @@ class CpuLaunch {
     return code_.entry(addresses, arguments_.data(), nullptr, 0, code_.task_count) == 0;
   }
 
+  [[nodiscard]] const codegen::CpuKernel& code() const { return code_; }
+
  private:
   using Argument = codegen::CpuKernel::Argument;
 

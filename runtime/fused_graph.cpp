@@ -13,6 +13,7 @@
 #include "runtime/cuda/device_scope.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/preconditions.h"
+#include "runtime/profiling.h"
 #include "runtime/replayed_graph.h"
 #include "runtime/routines/launch.h"
 #include "runtime/workspace.h"
@@ -163,6 +164,13 @@ struct BumpVersion {
 
 using Action =
     std::variant<Launch, RoutineLaunch, CudaLaunch, Allocate, Alias, Dispatch, BumpVersion>;
+
+std::string code_of(const Action& action, CodeForm form) {
+  if (const auto* cpu = std::get_if<Launch>(&action); cpu != nullptr && form == CodeForm::kLlvmIr)
+    return codegen::print_llvm_ir(cpu->launch.code());
+  const auto* gpu = std::get_if<CudaLaunch>(&action);
+  return gpu != nullptr && form != CodeForm::kNone ? gpu->launch.print_code(form) : "";
+}
 
 struct Step {
   Action action;
@@ -351,7 +359,7 @@ class FusedGraph final : public CompiledGraph {
              const Options& options)
       : program_(ProgramBuilder(graph, values, schedule, options).build()),
         preconditions_(graph, schedule, program_.sizes),
-        description_(partition::describe(schedule, graph)),
+        outline_(partition::outline(schedule, graph)),
         input_count_(graph.inputs.size()),
         table_bytes_((program_.address_count * sizeof(void*)) +
                      (values.size() * sizeof(GraphInput))) {
@@ -391,7 +399,12 @@ class FusedGraph final : public CompiledGraph {
 
   [[nodiscard]] size_t kernel_count() const override { return program_.kernel_count; }
   [[nodiscard]] bool is_long_running() const override { return program_.is_long_running; }
-  [[nodiscard]] std::string describe() const override { return description_; }
+  [[nodiscard]] std::string describe() const override { return partition::describe(outline_); }
+
+  void list_steps(StepListing& listing) const override {
+    for (size_t index = 0; index < outline_.size(); ++index)
+      listing.add(outline_[index], code_of(program_.steps[index].action, listing.form));
+  }
 
  private:
   [[nodiscard]] bool can_launch() const {
@@ -401,9 +414,14 @@ class FusedGraph final : public CompiledGraph {
   }
 
   [[gnu::always_inline]] void take_steps(Frame& frame, GraphRun& run) const {
+    const bool is_watched = is_profiled();
     for (const Step& step : program_.steps) {
       run.is_committed |= step.commits;
+      std::optional<ProfiledStep> profiled;
+      if (is_watched) [[unlikely]]
+        profiled.emplace(outline_[&step - program_.steps.data()]);
       std::visit([&](const auto& action) { action(frame); }, step.action);
+      profiled.reset();
       for (const uint32_t slot : step.released_slots) {
         if (!frame.queue.is_empty()) frame.queue.keep_until_flushed(std::move(frame.slots[slot]));
         frame.slots[slot] = c10::IValue();
@@ -445,7 +463,7 @@ class FusedGraph final : public CompiledGraph {
   Program program_;
   Preconditions preconditions_;
   std::unique_ptr<CompiledGraph> fallback_;
-  std::string description_;
+  std::vector<partition::StepOutline> outline_;  // by step
   size_t input_count_;
   size_t table_bytes_;  // of a frame's addresses and values
 };

@@ -97,6 +97,9 @@ bool run_graph(const GraphStep* step, Registers registers) {
       if (registers[step->outputs[index]] == nullptr) return false;
     }
     return warnings.report();
+  } catch (const Mismatch& mismatch) {
+    PyErr_SetString(PyExc_RuntimeError, mismatch.what());
+    return false;
   } catch (const std::exception&) {
     if (run.is_committed) torch::translate_exception_to_python(std::current_exception());
     return false;

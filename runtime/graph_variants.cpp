@@ -99,6 +99,9 @@ class GraphWithVariants final : public CompiledGraph {
     for (const auto& variant : published()) text += variant->describe();
     return text;
   }
+  void list_steps(StepListing& listing) const override {
+    for (const auto& variant : published()) variant->graph()->list_steps(listing);
+  }
 
  private:
   [[nodiscard]] std::span<const std::unique_ptr<Variant>> published() const {

@@ -56,6 +56,15 @@ GlueStep call_step(bool (*function)(const Step*, Registers), const Step& step) {
   return check(function, {GlueOperand::pointer(&step), GlueOperand::register_file()});
 }
 
+std::shared_ptr<const SourceLines> lines_of_operators(const tracer::Recording& recording) {
+  auto lines = std::make_shared<SourceLines>();
+  for (ValueId id = 0; id < recording.trace.size(); ++id) {
+    if (recording.trace[id].op == Op::kOperator)
+      lines->emplace(id, tracer::describe(recording.sites[id].for_user()));
+  }
+  return lines;
+}
+
 class Lowering {
  public:
   Lowering(const tracer::Recording& recording, const LoweringOptions& options, Program& program)
@@ -132,9 +141,8 @@ class Lowering {
   }
 
   void add_stop(StopSite site) {
-    const ValueId id = site.instruction;
-    if (trace_[id].op == Op::kGuardTensor && recording_.speculations.contains(id))
-      site.checked_tensor = slot(trace_[id].operands[0]).index;
+    if (site.kind == Stop::kEntryGuard || site.kind == Stop::kGuard)
+      note_subject(trace_[site.instruction], site);
     program_.stop_sites.emplace_back(site).operators_before = program_.operator_count;
   }
 
@@ -192,6 +200,17 @@ class Lowering {
       step.takes_reference = is_owned(id) && op != Op::kBoxSize;
     }
     add(std::move(step), site);
+  }
+
+  void note_subject(const ir::Instruction& guard, StopSite& site) const {
+    if (guard.op == Op::kGuardCondition) {
+      site.checked = plan_.first_symbol;
+      for_each_symbol(trace_.conditions[guard.immediate].value, [&](const ir::Symbol& symbol) {
+        site.checked_symbols = std::max(site.checked_symbols, static_cast<int32_t>(symbol.id) + 1);
+      });
+    } else if (!ir::info(guard.op).has_value && !guard.operands.empty()) {
+      site.checked = slot(guard.operands[0]).index;
+    }
   }
 
   GlueStep guard_step(ValueId id) {
@@ -391,7 +410,9 @@ class Lowering {
 }  // namespace
 
 void lower(const tracer::Recording& recording, const LoweringOptions& options, Program& program) {
-  Lowering(recording, options, program).run();
+  LoweringOptions own = options;
+  if (options.verify) own.verified_lines = lines_of_operators(recording);
+  Lowering(recording, own, program).run();
 }
 
 }  // namespace framejit::runtime

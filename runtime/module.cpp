@@ -10,6 +10,7 @@
 #include "runtime/cuda/simulation.h"
 #include "runtime/hook/candidates.h"
 #include "runtime/hook/functions.h"
+#include "runtime/log.h"
 #include "runtime/report.h"
 #include "runtime/settings.h"
 #include "runtime/splitter_binding.h"
@@ -52,9 +53,12 @@ PyObject* reset(PyObject* /*module*/, PyObject* /*unused*/) {
   });
 }
 
-PyObject* describe(PyObject* /*module*/, PyObject* compiled) {
+PyObject* describe(PyObject* /*module*/, PyObject* arguments) {
+  PyObject* compiled = nullptr;
+  CodeForm form = CodeForm::kNone;
+  if (PyArg_ParseTuple(arguments, "O|b", &compiled, &form) == 0) return nullptr;
   const TraceCache* cache = cache_of(compiled);
-  return cache == nullptr ? nullptr : guarded([&] { return report(*cache); });
+  return cache == nullptr ? nullptr : guarded([&] { return report(*cache, form); });
 }
 
 PyObject* set_test_mode(PyObject* /*module*/, PyObject* arguments, PyObject* keywords) {
@@ -121,7 +125,8 @@ PyRef create_module() {
   static auto methods = std::to_array<PyMethodDef>({
       {"stats", stats, METH_NOARGS, "stats()\n--\n\nThe process-wide counters, as a dict."},
       {"reset", reset, METH_NOARGS, "reset()\n--\n\nDrop all traces and zero the counters."},
-      {"describe", describe, METH_O},
+      {"describe", describe, METH_VARARGS},
+      {"set_log", set_log, METH_VARARGS},
       {"assign_pieces", assign_pieces, METH_VARARGS},
       {"set_test_mode", _PyCFunction_CAST(set_test_mode), METH_VARARGS | METH_KEYWORDS},
       {"force_exit", force_exit, METH_O},

@@ -44,6 +44,10 @@ class PiecewiseGraph final : public StepSequence<CompiledPiece> {
     }
     return text;
   }
+
+  void list_steps(StepListing& listing) const override {
+    for (const Step& step : steps()) step.work.graph().list_steps(listing);
+  }
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <c10/util/SmallVector.h>
 
 #include <algorithm>
+#include <bit>
 
 namespace framejit::runtime {
 namespace {
@@ -28,13 +29,26 @@ class RegisterFile {
 
 RunResult error_without_frames() { return {nullptr, ir::Resume::kThrow, take_error()}; }
 
+// Null, with no error set, if there is nothing to show or no memory to show it in.
+PyRef refused_by(const StopSite& stop, Registers registers) {
+  if (stop.checked < 0) return {};
+  if (stop.checked_symbols == 0) return PyRef::borrow(registers[stop.checked]);
+  PyRef sizes = PyRef::steal(PyTuple_New(stop.checked_symbols));
+  for (int32_t id = 0; sizes && id < stop.checked_symbols; ++id) {
+    PyObject* size = PyLong_FromLongLong(std::bit_cast<int64_t>(registers[stop.checked + id]));
+    PyTuple_SET_ITEM(sizes.get(), id, size);
+    if (size == nullptr) sizes = {};
+  }
+  if (!sizes) PyErr_Clear();
+  return sizes;
+}
+
 // Makes the objects that were still virtual, does the pending stores, and reads the frames.
 RunResult materialize(const Program& program, const StopSite& stop, Registers registers) {
   if (stop.kind == Stop::kEffect) return error_without_frames();
   PyRef error = take_error();
   const Program::Exit& exit = program.exits[stop.exit];
-  RunResult result{&stop, exit.snapshot.resume};
-  if (stop.checked_tensor >= 0) result.value = PyRef::borrow(registers[stop.checked_tensor]);
+  RunResult result{&stop, exit.snapshot.resume, refused_by(stop, registers)};
   c10::SmallVector<PyRef, 8> made;
   for (const Application& step : exit.recipe) {
     made.push_back(apply(step, registers));
@@ -61,7 +75,8 @@ RunResult outcome(const Program& program, int32_t failed, Registers registers) {
     return {nullptr, program.ending, PyRef::borrow(program.result.in(registers))};
   }
   const StopSite& stop = program.stop_sites[failed];
-  return stop.kind == Stop::kEntryGuard ? RunResult{&stop} : materialize(program, stop, registers);
+  if (stop.kind != Stop::kEntryGuard) return materialize(program, stop, registers);
+  return {.stop = &stop, .value = refused_by(stop, registers)};
 }
 
 PyObject* owned_or_empty(PyObject* object) {
@@ -86,7 +101,7 @@ LiveSlots::~LiveSlots() {
 cpython::LiveSnapshot rest_of(const Program& program, RunResult result) {
   if (result.stop == nullptr) return {{}, result.resume, std::move(result.value)};
   const LiveSlots slots = std::move(result.slots);
-  const PyRef checked_tensor = std::move(result.value);
+  const PyRef refused = std::move(result.value);
   auto next = slots.all().begin();
   cpython::LiveSnapshot rest = program.exits[result.stop->exit].snapshot.transform(
       [&](const Slot& /*unused*/) { return PyRef::borrow(cpython::or_null(*next++)); });

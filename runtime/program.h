@@ -33,7 +33,8 @@ struct StopSite {
   ir::ValueId instruction = 0;
   partition::ExitId exit = 0;
   int64_t operators_before = 0;
-  int32_t checked_tensor = -1;  // its register, if a change of shape is reason to record again
+  int32_t checked = -1;         // the register of what a guard is about
+  int32_t checked_symbols = 0;  // if it is about this many symbols instead, from that register on
 };
 
 // A recording as native code, with all that the code points to. Built by `lower`.
@@ -77,6 +78,7 @@ struct LoweringOptions : CompiledGraph::Options {
   std::vector<std::string> splitting_ops;  // "aten::add", or with its overload: "aten::add.Tensor"
   PyRef backend;                           // a custom one, which then does its own splitting
   bool freeze = false;
+  bool verify = false;
 };
 
 // The program refers into the recording, which must outlive it. May throw BackendFailure.
@@ -108,7 +110,7 @@ class LiveSlots {
 struct RunResult {
   const StopSite* stop = nullptr;  // null if the call is over
   ir::Resume resume = ir::Resume::kDeliver;
-  PyRef value;  // the call's result or error; or else the tensor whose guard failed, if any
+  PyRef value;  // the call's result or error; or else what a guard refused, symbols as a tuple
   LiveSlots slots;
 };
 

@@ -33,7 +33,7 @@ class ReplayedGraph final : public CompiledGraph {
       steps_.push_back({BoxedCall(node, graph.inputs, sizes_), values.first_result(steps_.size()),
                         values.is_irreversible(node)});
       is_long_running_ |= !node.call.name.starts_with("aten::");
-      description_ += "call " + node.call.name + "\n";
+      outline_.push_back(partition::StepOutline::of_call(node));
     }
     for (const ir::GraphValue output : outputs_) last_use[output] = -1;
     for (ir::GraphValue value = input_count_; value < values.size(); ++value) {
@@ -64,7 +64,10 @@ class ReplayedGraph final : public CompiledGraph {
 
   [[nodiscard]] size_t kernel_count() const override { return 0; }
   [[nodiscard]] bool is_long_running() const override { return is_long_running_; }
-  [[nodiscard]] std::string describe() const override { return description_; }
+  [[nodiscard]] std::string describe() const override { return partition::describe(outline_); }
+  void list_steps(StepListing& listing) const override {
+    for (const partition::StepOutline& step : outline_) listing.add(step);
+  }
 
  private:
   struct Step {
@@ -80,7 +83,7 @@ class ReplayedGraph final : public CompiledGraph {
   std::vector<Step> steps_;
   std::vector<ir::GraphValue> outputs_;
   bool is_long_running_ = false;
-  std::string description_;
+  std::vector<partition::StepOutline> outline_;
 };
 
 }  // namespace

@@ -4,7 +4,8 @@
 
 namespace framejit::runtime {
 
-// The facts behind `framejit.explain`, as the dict that _C.pyi describes.
-PyRef report(const TraceCache& cache);
+// The facts behind `framejit.explain`, as the dicts that _C.pyi describes.
+PyRef report(const TraceCache& cache, CodeForm form);
+PyRef report(const CompiledTrace& trace, CodeForm form = CodeForm::kNone);
 
 }  // namespace framejit::runtime

@@ -7,8 +7,10 @@
 #include "ir/trace_verifier.h"
 #include "runtime/hook/pause.h"
 #include "runtime/journey.h"
+#include "runtime/log.h"
 #include "runtime/settings.h"
 #include "runtime/trace_limits.h"
+#include "tracer/builder.h"
 #include "tracer/cpython/internals.h"
 #include "tracer/known.h"
 
@@ -28,6 +30,11 @@ bool has_same_keywords(PyObject* expected, PyObject* given) {
   });
 }
 
+std::string name_of(PyObject* callee) {
+  if (PyMethod_Check(callee)) callee = PyMethod_GET_FUNCTION(callee);
+  return PyFunction_Check(callee) ? tracer::label_of(callee) : Py_TYPE(callee)->tp_name;
+}
+
 PyRef call_in_cpython(PyObject* callee, std::span<PyObject* const> arguments, PyObject* keywords) {
   const size_t named = keywords == nullptr ? 0 : items_of(keywords).size();
   return PyRef::steal(
@@ -43,6 +50,12 @@ bool report_fault(const std::string& fault, bool must_raise, Requester requester
   }
   return requester == Requester::kHook ||
          PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 1) == 0;
+}
+
+// Makes the call go on with Python's error.
+void interrupt(cpython::LiveSnapshot& rest) {
+  rest.resume = ir::Resume::kThrow;
+  rest.value = take_error();
 }
 
 }  // namespace
@@ -101,6 +114,28 @@ TraceCache::Progress TraceCache::run_first_match(Tally& tally, Entry& entry, Acc
   return {};
 }
 
+// Refusals keep no value, which would then outlive its last use. So the trace that got furthest is
+// asked again, and may take the call after all if another thread has changed something.
+template <class Accepts, class Run>
+TraceCache::Progress TraceCache::find_cause(Entry& entry, Accepts accepts, Run run_program,
+                                            Change& cause) {
+  cause = std::exchange(entry.pending_cause, {});
+  const auto reach = [](const CompiledTrace& trace) {
+    return trace.program.index_of(*trace.last_refusal);
+  };
+  std::shared_ptr<CompiledTrace> closest;
+  for (const auto& trace : entry.traces) {
+    if (trace->last_refusal == nullptr || !accepts(*trace)) continue;
+    if (!closest || reach(*trace) > reach(*closest)) closest = trace;
+  }
+  if (!closest || !cause.where.empty()) return {};
+  RunResult result = run_program(closest->program);
+  if (result.stop == nullptr || result.stop->kind != Stop::kEntryGuard)
+    return {std::move(closest), std::move(result)};
+  cause = describe_change(closest->recording, result);
+  return {};
+}
+
 PyRef TraceCache::call(PyObject* callee, std::span<PyObject* const> arguments, PyObject* keywords) {
   const hook::Fence fence;
   std::optional<PyRef> result = try_call(callee, arguments, keywords);
@@ -113,13 +148,12 @@ std::optional<PyRef> TraceCache::try_call(PyObject* callee, std::span<PyObject* 
   if (fj_is_being_debugged(PyThreadState_Get()) != 0 || !table_->root.backoff.should_try())
     return std::nullopt;
   const std::shared_ptr<TraceTable> table = table_;
-  Progress progress = run_first_match(
-      table->tally, table->root,
-      [&](const CompiledTrace& trace) {
-        return trace.argument_count == arguments.size() &&
-               has_same_keywords(trace.keywords.get(), keywords);
-      },
-      [&](const Program& program) { return run(program, callee, arguments); });
+  const auto accepts = [&](const CompiledTrace& trace) {
+    return trace.argument_count == arguments.size() &&
+           has_same_keywords(trace.keywords.get(), keywords);
+  };
+  const auto run_program = [&](const Program& program) { return run(program, callee, arguments); };
+  Progress progress = run_first_match(table->tally, table->root, accepts, run_program);
   if (progress.trace && progress.result.stop == nullptr &&
       progress.result.resume == ir::Resume::kDeliver)
     return std::move(progress.result.value);
@@ -129,6 +163,15 @@ std::optional<PyRef> TraceCache::try_call(PyObject* callee, std::span<PyObject* 
   }
 
   auto trace = std::make_shared<CompiledTrace>();
+  progress = find_cause(table->root, accepts, run_program, trace->cause);
+  if (progress.trace) return follow(*table, std::move(progress));
+  if (trace->cause.where.empty() && !table->root.traces.empty()) {
+    const CompiledTrace& other = *table->root.traces.front();
+    trace->cause = {tracer::describe({}), "the argument list",
+                    describe_arguments(other.argument_count, other.keywords.get()),
+                    describe_arguments(arguments.size(), keywords)};
+  }
+  table->name = name_of(callee);
   trace->origin = "entry";
   trace->argument_count = arguments.size();
   trace->keywords = PyRef::borrow(keywords);
@@ -147,10 +190,11 @@ PyRef TraceCache::follow(TraceTable& table, Progress progress) {
     const tracer::Site& site = progress.trace->recording.sites[stop.instruction];
     Entry& entry = table.target(*progress.trace, progress.result);
     if (!journey.arrive(stop, entry)) {
-      ++fallbacks_[{tracer::describe(site), "the loop is long, and does no tensor work"}];
+      note_fallback(tracer::describe(site), "the loop is long, and does no tensor work");
       break;
     }
     if (entry.backoff.should_try()) {
+      if (!entry.traces.empty()) progress.result.value = {};  // A trace may be due to free it.
       Progress next = run_first_match(
           table.tally, entry, [](const CompiledTrace&) { return true; },
           [&](const Program& program) { return run(program, progress.result.slots); });
@@ -183,13 +227,23 @@ bool TraceCache::may_go_on(Progress& progress) {
     return cpython::run_pending_work(tracer::known_object("standins.do_nothing"));
   if (kind == Stop::kHandOver) return false;
   ++counters.side_exits;
-  return kind != Stop::kGraph && !retire_if_outdated(progress.trace, progress.result);
+  if (kind == Stop::kGraph) return false;
+  if (!retire_if_outdated(progress.trace, progress.result)) return true;
+  progress.trace->entry->pending_cause =
+      describe_change(progress.trace->recording, progress.result);
+  return false;
 }
 
 TraceCache::Progress TraceCache::record_from(TraceTable& table, Entry& entry, Progress progress) {
   const CompiledTrace& from = *progress.trace;
   const StopSite& stop = *progress.result.stop;
   auto trace = std::make_shared<CompiledTrace>();
+  Progress late = find_cause(
+      entry, [](const CompiledTrace&) { return true; },
+      [&](const Program& program) { return run(program, progress.result.slots); }, trace->cause);
+  if (late.trace) return late;
+  if (trace->cause.where.empty() && stop.kind != Stop::kJump)
+    trace->cause = describe_change(from.recording, progress.result);
   trace->origin = (stop.kind == Stop::kJump ? "loop at " : "exit at ") +
                   tracer::describe(from.recording.sites[stop.instruction]);
   tracer::Recorded recorded = hook::paused([&] {
@@ -221,7 +275,7 @@ void TraceCache::note_limit(TraceTable& table, Entry& entry, const tracer::Site&
   if (entry.limit_note.first.empty())
     entry.limit_note = {tracer::describe(site), describe_limit(entry)};
   const auto note = entry.limit_note;
-  ++fallbacks_[note];
+  if (!note_fallback(note.first, note.second)) return;
   if (table.requester == Requester::kHook || std::exchange(table.has_warned, true)) return;
   PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
                    "framejit: %s; calls that no trace fits run in CPython from %s on",
@@ -267,7 +321,10 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
   ++table.tally.recordings;
   table.tally.operators += recorded.recording.recorded_ops;
   const std::optional<tracer::Fallback> fallback = recorded.recording.fallback;
-  if (fallback) note_fallback(fallback->where, fallback->reason);
+  if (fallback) {
+    ++counters.fallbacks;
+    if (!note_fallback(fallback->where, fallback->reason)) interrupt(recorded.rest);
+  }
   const bool is_refused = fallback && options_.fullgraph;
 
   note_recording(entry, recorded.is_complete);
@@ -280,10 +337,14 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
       trace->entry = &entry;
       entry.traces.insert(entry.traces.begin(), trace);
       ++entry.recordings;
+      if (!trace->cause.where.empty()) table.recompiles.emplace_back(trace->number, trace->cause);
       const auto jump = std::ranges::find(trace->program.stop_sites, Stop::kJump, &StopSite::kind);
-      if (jump != trace->program.stop_sites.end())
+      if (!log_trace(table.name, *trace)) {
+        interrupt(recorded.rest);
+      } else if (jump != trace->program.stop_sites.end()) {
         return {trace,
                 {&*jump, ir::Resume::kRestart, {}, LiveSlots(std::exchange(recorded.rest, {}))}};
+      }
     } catch (BackendFailure& failure) {
       backend_error = std::move(failure.error);
     } catch (const std::exception& fault) {
@@ -292,8 +353,11 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
     }
   }
   const bool raises_faults = options_.fullgraph || test_mode.is_strict;
-  if (!recorded.fault.empty())
-    note_fallback("the compiled call", "the compiler failed: " + recorded.fault);
+  if (!recorded.fault.empty()) {
+    ++counters.fallbacks;
+    if (!note_fallback("the compiled call", "the compiler failed: " + recorded.fault))
+      interrupt(recorded.rest);
+  }
   if (!recorded.fault.empty() && !raises_faults) {
     close_entry(entry);  // It would only fail, and warn, again.
     entry.limit_note = {"the compiled call", "the compiler failed: " + recorded.fault};
@@ -316,9 +380,8 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
   return {std::move(trace), {nullptr, ir::Resume::kDeliver, std::move(result)}};
 }
 
-void TraceCache::note_fallback(const std::string& where, const std::string& reason) {
-  ++counters.fallbacks;
-  ++fallbacks_[{where, reason}];
+bool TraceCache::note_fallback(const std::string& where, const std::string& reason) {
+  return ++fallbacks_[{where, reason}] > 1 || log_fallback(table_->name, where, reason);
 }
 
 }  // namespace framejit::runtime

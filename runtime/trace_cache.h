@@ -45,6 +45,7 @@ class TraceCache {
   [[nodiscard]] const CompileOptions& options() const { return options_; }
   [[nodiscard]] const Fallbacks& fallbacks() const { return fallbacks_; }
   [[nodiscard]] const Tally& tally() const { return table_->tally; }
+  [[nodiscard]] const auto& recompiles() const { return table_->recompiles; }
   void for_each_trace(const std::function<void(const CompiledTrace&)>& visit) const {
     table_->for_each_trace(visit);
   }
@@ -58,6 +59,8 @@ class TraceCache {
 
   template <class Accepts, class Run>
   static Progress run_first_match(Tally& tally, Entry& entry, Accepts accepts, Run run_program);
+  template <class Accepts, class Run>
+  static Progress find_cause(Entry& entry, Accepts accepts, Run run_program, Change& cause);
   PyRef follow(TraceTable& table, Progress progress);
   static bool may_go_on(Progress& progress);
   Progress record_from(TraceTable& table, Entry& entry, Progress progress);
@@ -67,7 +70,8 @@ class TraceCache {
   Progress finish_recording(tracer::Recorded recorded, TraceTable& table, Entry& entry,
                             std::shared_ptr<CompiledTrace> trace);
   void compile(CompiledTrace& trace);
-  void note_fallback(const std::string& where, const std::string& reason);
+  // False, with Python's error set, if logging it raised.
+  bool note_fallback(const std::string& where, const std::string& reason);
 
   CompileOptions options_;
   std::shared_ptr<TraceTable> table_;

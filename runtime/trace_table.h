@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/changes.h"
 #include "runtime/program.h"
 #include "tracer/recording.h"
 
@@ -20,6 +21,7 @@ struct Entry;
 struct CompiledTrace {
   int number = 0;
   std::string origin;
+  Change cause;               // if an earlier trace did not fit
   size_t argument_count = 0;  // with `keywords`, the shape of the call that a root trace serves
   PyRef keywords;
   tracer::Recording recording;
@@ -89,6 +91,7 @@ struct Entry {
   int paths_here = 0;  // entries for the same instruction that are older
   Backoff backoff;     // once it may record no more
   std::pair<std::string, std::string> limit_note;  // where, and why
+  Change pending_cause;                            // of its next trace, since one was dropped
 };
 
 // Who wants a callable compiled. What the hook chose has fewer recordings, and never warns.
@@ -109,6 +112,8 @@ class TraceTable {
   explicit TraceTable(Requester requester) : requester(requester) {}
 
   Requester requester;
+  std::string name;                                // of the callable, once it has been recorded
+  std::vector<std::pair<int, Change>> recompiles;  // each with the number of the trace it led to
   Tally tally;
   Entry root;
   tracer::PlaceHistory places;

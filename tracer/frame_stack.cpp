@@ -4,8 +4,18 @@
 #include <ranges>
 
 #include "tracer/cpython/internals.h"
+#include "tracer/known.h"
 
 namespace framejit::tracer {
+namespace {
+
+bool is_users(const Frame& frame) {
+  PyObject* torch_folder = known_object("TORCH_FOLDER");
+  return fj_is_code_hidden(frame.code.object) == 0 &&
+         PyUnicode_Tailmatch(code_of(frame)->co_filename, torch_folder, 0, PY_SSIZE_T_MAX, -1) == 0;
+}
+
+}  // namespace
 
 std::string describe(const Site& site) {
   return site.code == nullptr ? "the compiled call"
@@ -13,7 +23,9 @@ std::string describe(const Site& site) {
 }
 
 void FrameStack::enter(Frame frame) {
-  activations_.push_back({place()});
+  std::optional<size_t> user_frame = empty() ? std::nullopt : activation().user_frame;
+  if (is_users(frame)) user_frame = frames_.size();
+  activations_.push_back({.callers = place(), .user_frame = user_frame});
   frames_.push_back(std::move(frame));
 }
 
@@ -74,8 +86,10 @@ Place FrameStack::place() const {
 
 Site FrameStack::site() const {
   for (const Frame& frame : frames_ | std::views::reverse) {
-    if (fj_is_code_hidden(frame.code.object) == 0)
-      return {frame.code.object, frame.offset, place()};
+    if (fj_is_code_hidden(frame.code.object) != 0) continue;
+    const std::optional<size_t> depth = activations_.back().user_frame;
+    const Frame& users = depth ? frames_[*depth] : frame;
+    return {frame.code.object, frame.offset, place(), users.code.object, users.offset};
   }
   return {.place = place()};
 }

@@ -57,6 +57,7 @@ struct Activation {
   std::optional<uint32_t> last_branch;      // where it last went by a run-time value
   std::optional<uint32_t> last_comparison;  // or by a run-time size
   std::vector<Loop> loops;
+  std::optional<size_t> user_frame;  // the innermost so far that is neither torch's nor a stand-in
 };
 
 // The frames that the tracer evaluates. They become real only for an exit.

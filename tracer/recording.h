@@ -22,6 +22,11 @@ struct Site {
   PyObject* code = nullptr;  // a constant of the trace; null outside the user's code
   uint32_t offset = 0;
   Place place = 0;
+  // The innermost frame outside torch's own Python, if there is one, and otherwise the same.
+  PyObject* user_code = nullptr;
+  uint32_t user_offset = 0;
+
+  [[nodiscard]] Site for_user() const { return {user_code, user_offset}; }
 };
 
 std::string describe(const Site& site);

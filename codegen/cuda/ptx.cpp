@@ -3,6 +3,7 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/ScopedPrinter.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
@@ -48,20 +49,31 @@ std::string write_ptx(llvm::Module& module, llvm::TargetMachine& machine) {
   return std::string(text);
 }
 
+struct KernelModule {
+  KernelModule(const GpuStage& stage, const GpuTarget& target) : machine(create_machine(target)) {
+    context.setDiscardValueNames(true);
+    module.setTargetTriple(machine->getTargetTriple());
+    module.setDataLayout(machine->createDataLayout());
+    name = emit_gpu_kernel(module, stage, target)->getName().str();
+  }
+
+  std::unique_ptr<llvm::TargetMachine> machine;
+  llvm::LLVMContext context;
+  llvm::Module module{"kernel", context};
+  std::string name;
+};
+
 }  // namespace
 
 PtxKernel compile_to_ptx(const GpuStage& stage, const GpuTarget& target) {
-  const std::unique_ptr<llvm::TargetMachine> machine = create_machine(target);
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
-  llvm::Module module("kernel", context);
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
-  const std::string name = emit_gpu_kernel(module, stage, target)->getName().str();
-  const auto compile = [&] {
-    return emit_or_throw(module, [&] { return write_ptx(module, *machine); });
-  };
-  return {name, find_or_emit(module, *machine, compile)};
+  KernelModule kernel(stage, target);
+  const auto write = [&] { return write_ptx(kernel.module, *kernel.machine); };
+  const auto compile = [&] { return emit_or_throw(kernel.module, write); };
+  return {kernel.name, find_or_emit(kernel.module, *kernel.machine, compile)};
+}
+
+std::string print_llvm_ir(const GpuStage& stage, const GpuTarget& target) {
+  return llvm::to_string(KernelModule(stage, target).module);
 }
 
 }  // namespace framejit::codegen

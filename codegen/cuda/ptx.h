@@ -18,4 +18,6 @@ struct PtxKernel {
 // Thread-safe.
 PtxKernel compile_to_ptx(const GpuStage& stage, const GpuTarget& target);
 
+std::string print_llvm_ir(const GpuStage& stage, const GpuTarget& target);
+
 }  // namespace framejit::codegen

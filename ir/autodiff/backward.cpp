@@ -88,6 +88,7 @@ class BackwardWriter {
     for (size_t i = 0; i < incoming.size(); ++i) {
       results.emplace_back(writer_, primal_value(values_.first_result(index) + i));
     }
+    writer_.set_source(node.source);
     Vjp vjp({writer_, node.call, operands}, results, incoming, is_wanted, request_.builds_graph);
     find_vjp(node.call)->rule(vjp);
     for (const Vjp::Contribution& each : vjp.contributions()) {

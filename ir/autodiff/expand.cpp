@@ -56,6 +56,7 @@ class Expander {
   std::vector<Value> write(Graph::Node node) {
     std::optional<GraphValue> overwritten;
     std::optional<Value> expanded;
+    writer_.set_source(node.source);
     if (may_differentiate(node.call)) {
       if (std::optional<Call> plain = plain_form(node)) {
         overwritten = node.operands[node.call.writes.front()];

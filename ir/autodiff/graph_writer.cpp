@@ -228,6 +228,7 @@ std::vector<Value> GraphWriter::append(Graph::Node node) {
     results.emplace_back(*this, types_.size());
     types_.push_back(result.type);
   }
+  if (node.source == kNoSource) node.source = source_;
   graph_.nodes.push_back(std::move(node));
   return results;
 }

@@ -93,6 +93,9 @@ class GraphWriter {
   [[nodiscard]] Graph& graph() { return graph_; }
   [[nodiscard]] const TensorType* type_of(GraphValue value) const;  // null if it is no tensor
 
+  // Where the calls that it makes up from now on stem from.
+  void set_source(NodeSource source) { source_ = source; }
+
   // Both give the results. A name has no "aten::", and only the first result is differentiable.
   std::vector<Value> append(Graph::Node node);
   std::vector<Value> call(std::string_view name, Actuals arguments, std::vector<Result> results);
@@ -105,6 +108,7 @@ class GraphWriter {
   Graph graph_;
   std::deque<std::optional<TensorType>> types_;
   bool grad_enabled_;
+  NodeSource source_ = kNoSource;
 };
 
 std::vector<Value> call(std::string_view name, Actuals arguments, std::vector<Result> results);

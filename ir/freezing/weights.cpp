@@ -55,6 +55,7 @@ class Rewriter {
 
   Graph run() && {
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+      writer_.set_source(graph_.nodes[index].source);
       if (!is_folded_[index] && !rewrite_layer(index)) copy(index);
     }
     Graph& result = writer_.graph();

@@ -1,6 +1,7 @@
 """The C++ extension. Import torch first: it loads the libraries that the extension links to."""
 
 from collections.abc import Callable, Mapping
+from logging import Logger
 from typing import Any, TypedDict, final, type_check_only
 
 @type_check_only
@@ -12,6 +13,26 @@ class Options(TypedDict):
     splitting_ops: tuple[str, ...]
     backend: Any  # None, or a framejit._backend.backend.Backend
     freeze: bool
+    verify: bool
+
+@type_check_only
+class Operator(TypedDict):
+    id: int
+    where: str
+    name: str
+    type: str  # of its first result
+    producers: list[int]  # the operators whose results it takes
+    inputs: list[str]  # its other operands
+
+@type_check_only
+class Step(TypedDict):
+    name: str  # a kernel's, or that of the operator that the dispatcher is given
+    is_kernel: bool
+    is_backward: bool
+    operators: list[int]  # those that it stems from
+    code: str
+
+type Recompile = tuple[str, str, str, str, str]  # the new trace, where, what, old value, new value
 
 @type_check_only
 class TraceDescription(TypedDict):
@@ -24,11 +45,16 @@ class TraceDescription(TypedDict):
     residual_calls: list[tuple[str, str, str]]  # where, callee, reason
     graphs: list[str]
     ir: str
+    cause: Recompile | None
+    notes: list[tuple[str, str, str, int]]  # the user's line, kind, text, count
+    operators: list[Operator]
+    steps: list[Step]
 
 @type_check_only
 class Description(TypedDict):
     traces: list[TraceDescription]
     fallbacks: list[tuple[str, str, int]]  # where, reason, count
+    recompiles: list[Recompile]
 
 _natives: Any  # see tracer/natives.h
 
@@ -50,6 +76,7 @@ class Compiled:
         splitting_ops: tuple[str, ...],
         backend: object,
         freeze: bool,
+        verify: bool,
     ) -> Compiled: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type | None = None, /) -> Callable[..., Any]: ...
@@ -82,7 +109,17 @@ def assign_pieces(
 ) -> list[int]:
     """The piece of each node, by "marks", "fast" or "global": see partition/splitters.h."""
 
-def describe(compiled: Compiled, /) -> Description: ...
+def describe(compiled: Compiled, code_form: int = 0, /) -> Description:
+    """`code_form` is a runtime::CodeForm, and says what the steps' `code` holds."""
+
+def set_log(
+    loggers: tuple[Logger, ...],
+    on_trace: Callable[[str, TraceDescription], None],
+    on_fallback: Callable[[str, str, str], None],
+    /,
+) -> None:
+    """While any of the loggers is at DEBUG, tell of each new trace and fallback of a callable."""
+
 def set_test_mode(
     *,
     strict: bool = False,
@@ -105,7 +142,7 @@ def install_hook(
 ) -> None: ...
 def uninstall_hook() -> None: ...
 def describe_roots(
-    is_wanted: Callable[[int, int], bool], /
+    is_wanted: Callable[[int, int], bool], code_form: int = 0, /
 ) -> list[tuple[str, str | None, Description | None]]:
     """For all that the hook has compiled: a name, why it was given up, and a description.
 

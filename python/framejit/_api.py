@@ -15,6 +15,7 @@ from framejit._options import split_options
 # torch.compile's names.
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 _CUDA_GRAPH_MODES = ("reduce-overhead", "max-autotune")
+_SWITCHES = ("freeze", "verify")  # the options that are on or off
 
 
 @overload
@@ -60,22 +61,23 @@ def compile(
         dynamic: whether sizes and numbers are run-time values; None decides by what varies.
         mode: one of torch.compile's mode names.
         options: "splitting_ops" lists operators at which graphs are cut. "freeze" computes
-            once what follows from parameters and buffers alone. Any others are for a custom
-            backend.
+            once what follows from parameters and buffers alone. "verify" checks each run of the
+            kernels against eager. Any others are for a custom backend.
         disable: return `model` itself, as FRAMEJIT_DISABLE=1 does.
     """
     _check_choice("fullgraph", fullgraph, (False, True))
     _check_choice("dynamic", dynamic, (None, False, True))
     _check_choice("disable", disable, (False, True))
     splitting_ops, other_options = split_options(options)
-    custom, freeze = None, False
+    custom, switches = None, {}
     if backend is None or backend == "eager":
         _check_choice("mode", mode, _MODES)
-        freeze = other_options.pop("freeze", False)
-        _check_choice("freeze", freeze, (False, True))
+        switches = {name: other_options.pop(name, False) for name in _SWITCHES}
+        for name, value in switches.items():
+            _check_choice(name, value, (False, True))
         if other_options:
-            unknown = _listed(tuple(other_options))
-            raise ValueError(f"unknown options {unknown}; valid values: 'splitting_ops', 'freeze'")
+            unknown, valid = _listed(tuple(other_options)), _listed(("splitting_ops", *_SWITCHES))
+            raise ValueError(f"unknown options {unknown}; valid values: {valid}")
     elif isinstance(backend, str) or callable(backend):
         from framejit._backend.backend import Backend  # It imports torch._dynamo, which is slow.
 
@@ -91,7 +93,7 @@ def compile(
         reduce_overhead=mode in _CUDA_GRAPH_MODES,
         splitting_ops=splitting_ops,
         backend=custom,
-        freeze=freeze,
+        **switches,
     )
 
     def decorate(target: Callable[..., Any]) -> Callable[..., Any]:

@@ -23,6 +23,7 @@ def wrap_compiled(
     splitting_ops: tuple[str, ...] = (),
     backend: object = None,
     freeze: bool = False,
+    verify: bool = False,
 ) -> Wrapper:
     return _named(
         _C.Compiled(
@@ -34,6 +35,7 @@ def wrap_compiled(
             splitting_ops=splitting_ops,
             backend=backend,
             freeze=freeze,
+            verify=verify,
         )
     )
 

@@ -1,18 +1,23 @@
-"""`explain`: the extension's description of a compiled callable, as a report."""
+"""`explain`: finds what was compiled for a callable, and reports on it."""
 
 from __future__ import annotations
 
-import textwrap
 import types
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
 import framejit._C as _C
 from framejit._hook import roots_for
 from framejit._module import ModuleWrapper, call_of
+from framejit._report.code import kernel_code, trace_code
+from framejit._report.page import page
+from framejit._report.text import hook_lines, report_lines
 
-_GUARDS_SHOWN = 12
+type Format = Literal["text", "html", "ir", "llvm", "ptx"]
+type _Subjects = list[tuple[str, _C.Description]]
+
+# The kernels' code that each format needs, numbered as runtime::CodeForm.
+_CODE_FORMS = {"text": 0, "html": 0, "ir": 0, "llvm": 1, "ptx": 2}
 
 
 class Report(str):
@@ -22,100 +27,51 @@ class Report(str):
         return str(self)
 
 
-def explain(fast: Callable[..., Any]) -> Report:
-    """Report on a compiled callable: its traces, guards, exits, residual calls and kernels.
+def explain(fast: Callable[..., Any], *, format: Format = "text") -> Report:
+    """Report on a compiled callable, by source line and by trace.
 
     Given a plain function, module or optimizer, report on what the hook has compiled for it.
+
+    Args:
+        format: "text" gives kernels, residual calls, fallbacks, guards and recompiles. "html" is a
+            page that also draws the graphs. "ir" gives the traces' code, and "llvm" and "ptx" the
+            kernels'.
     """
+    if not isinstance(format, str) or format not in _CODE_FORMS:
+        valid = ", ".join(map(repr, _CODE_FORMS))
+        raise ValueError(f"invalid format {format!r}; valid values: {valid}")
+    subjects, text = _describe(fast, _CODE_FORMS[format])
+    if format == "text":
+        return Report(text)
+    if format == "html":
+        return Report(page(subjects, text))
+    code = [block for subject in subjects for block in _code(format, *subject)]
+    return Report("\n".join(code) if subjects else text)
+
+
+def _describe(fast: Callable[..., Any], code_form: int) -> tuple[_Subjects, str]:
     compiled = fast.__func__ if isinstance(fast, types.MethodType) else call_of(fast)
     if not isinstance(compiled, _C.Compiled):
-        if roots := roots_for(fast):
-            return Report("\n".join(_hook_lines(roots)))
+        if roots := roots_for(fast, code_form):
+            subjects = [(name, description) for name, _, description in roots if description]
+            return subjects, "\n".join(hook_lines(roots))
         raise TypeError(
             f"framejit.explain needs a result of framejit.compile, not {type(fast).__name__} "
             "(with disable=True or FRAMEJIT_DISABLE=1, nothing is compiled)"
         )
     target = compiled._framejit_target
-    name = getattr(target, "__qualname__", type(target).__qualname__)
-    backend = compiled._framejit_options["backend"]
-    report = "\n".join(_report_lines(name, _C.describe(compiled), backend))
+    name: str = getattr(target, "__qualname__", type(target).__qualname__)
+    description = _C.describe(compiled, code_form)
+    text = "\n".join(report_lines(name, description, compiled._framejit_options["backend"]))
     if isinstance(fast, ModuleWrapper) and fast._framejit_forward is not None:
-        report += f"\n\n{explain(fast._framejit_forward)}"
-    return Report(report)
+        others, more = _describe(fast._framejit_forward, code_form)
+        return [(name, description), *others], f"{text}\n\n{more}"
+    return [(name, description)], text
 
 
-def _hook_lines(roots: list[tuple[str, str | None, _C.Description | None]]) -> Iterator[str]:
-    if not any(description for _, _, description in roots):
-        yield "The hook has not compiled it on its own.\n"
-    for name, verdict, description in roots:
-        if description and verdict:
-            yield f"{name}: given up, as {verdict}"
-            yield from _section("Handed to CPython", _events(description["fallbacks"]))
-        elif description:
-            yield from _report_lines(name, description)
-        if description:
-            yield ""
-    others = Counter(name for name, verdict, description in roots if not (verdict or description))
-    yield from _section("Also compiled by the hook", [n + _times(c) for n, c in others.items()])
-
-
-def _report_lines(name: str, description: _C.Description, backend: Any = None) -> Iterator[str]:
-    traces, fallbacks = description["traces"], description["fallbacks"]
-    totals = (
-        _counted(len(traces), "trace"),
-        _counted(sum(trace["replays"] for trace in traces), "replay"),
-        _counted(sum(count for _, _, count in fallbacks), "fallback"),
-    )
-    yield f"{name}: {', '.join(totals)}"
-    if backend is not None:
-        yield f"Backend: {backend.__name__}"
-    if not traces and not fallbacks:
-        yield "Nothing is recorded until it is called."
-    for trace in traces:
-        yield ""
-        yield f"{trace['name']} ({trace['origin']}): {_counted(trace['replays'], 'replay')}"
-        yield from (textwrap.indent(line, "  ") for line in _trace_lines(trace))
-    if fallbacks:
-        yield ""
-        yield from _section("Handed to CPython", _events(fallbacks))
-
-
-def _trace_lines(trace: _C.TraceDescription) -> Iterator[str]:
-    yield from _section(_counted(len(trace["guards"]), "guard"), _summarised(trace["guards"]))
-    yield from _section("Shape guards", trace["shape_guards"])
-    yield from _section("Exits", _events(trace["exits"]))
-    calls = Counter(trace["residual_calls"]).items()
-    yield from _section(
-        "Residual calls",
-        _events((where, f"{callee}: {reason}", n) for (where, callee, reason), n in calls),
-    )
-    for index, graph in enumerate(trace["graphs"]):
-        yield from _section(f"Graph {index}", graph.splitlines())
-
-
-def _summarised(guards: list[str]) -> list[str]:
-    """A model has thousands of guards. The first are those on its arguments, which say most."""
-    distinct = Counter(guards)
-    shown = list(distinct.items())[:_GUARDS_SHOWN]
-    lines = [guard + _times(count) for guard, count in shown]
-    if hidden := len(guards) - sum(count for _, count in shown):
-        lines.append(f"... and {hidden} more")
-    return lines
-
-
-def _events(events: Iterable[tuple[str, str, int]]) -> list[str]:
-    """Most frequent first."""
-    ordered = sorted(events, key=lambda event: -event[2])
-    return [f"{where}: {what}{_times(count)}" for where, what, count in ordered]
-
-
-def _section(title: str, lines: list[str]) -> list[str]:
-    return [f"{title}:", *(f"  {line}" for line in lines)] if lines else []
-
-
-def _times(count: int) -> str:
-    return "" if count == 1 else f" ({count} times)"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def _code(format: Format, name: str, description: _C.Description) -> Iterator[str]:
+    if format == "ir":
+        return trace_code(name, description)
+    if format == "llvm":
+        return kernel_code(name, description, ";", "kernels")
+    return kernel_code(name, description, "//", "CUDA kernels")

@@ -63,7 +63,9 @@ def uninstall() -> None:
     _C.uninstall_hook()
 
 
-def roots_for(target: object) -> list[tuple[str, str | None, "_C.Description | None"]]:
+def roots_for(
+    target: object, code_form: int
+) -> list[tuple[str, str | None, "_C.Description | None"]]:
     """All that the hook has compiled. Those that are `target` or work on it have a description."""
     is_method = isinstance(target, types.MethodType)
     routines = {id(routine) for routine in _routines_of(target)}
@@ -76,7 +78,7 @@ def roots_for(target: object) -> list[tuple[str, str | None, "_C.Description | N
             return subject == id(owner) and routine in routines
         return subject in (id(target), id(own_step)) or routine in routines
 
-    return sorted(_C.describe_roots(is_wanted), key=lambda root: root[0])
+    return sorted(_C.describe_roots(is_wanted, code_form), key=lambda root: root[0])
 
 
 def _routines_of(target: object) -> Iterator[object]:

@@ -16,6 +16,7 @@ import itertools
 import logging
 import math
 import operator
+import os
 import random
 import sys
 import threading
@@ -35,6 +36,8 @@ from framejit._C import _natives as natives
 from framejit._foreach import FOREACH_FORMS
 from framejit._marks import marked_dims
 from framejit._standins import standins, versions
+
+TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 
 
 class Kind(enum.IntEnum):

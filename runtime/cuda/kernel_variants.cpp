@@ -50,11 +50,7 @@ KernelCall KernelVariant::call(size_t launch, std::byte* const* arguments,
   return call;
 }
 
-std::shared_ptr<const KernelVariant> KernelVariants::find(const Key& key) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
-  }
+codegen::GpuPlan KernelVariants::plan(const Key& key) const {
   std::vector<GpuArgument> arguments;
   arguments.reserve(is_on_host_.size());
   for (const bool is_on_host : is_on_host_) {
@@ -64,9 +60,16 @@ std::shared_ptr<const KernelVariant> KernelVariants::find(const Key& key) {
   for (const int64_t argument : numbers.subspan(plan_.symbols.size())) {
     arguments[argument] = GpuArgument::kUnaligned;
   }
-  auto variant = std::make_shared<const KernelVariant>(
-      gpu_, plan_for_gpu(plan_, numbers.first(plan_.symbols.size()), arguments, batch_size_,
-                         gpu_.target()));
+  return plan_for_gpu(plan_, numbers.first(plan_.symbols.size()), arguments, batch_size_,
+                      gpu_.target());
+}
+
+std::shared_ptr<const KernelVariant> KernelVariants::find(const Key& key) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
+  }
+  auto variant = std::make_shared<const KernelVariant>(gpu_, plan(key));
   const std::scoped_lock lock(mutex_);
   if (variants_.size() == kMostVariants) variants_.clear();
   return variants_[key] = std::move(variant);

@@ -49,6 +49,7 @@ class KernelVariants {
 
   // Plans a new key, but compiles only if its launches need code that the GPU has not loaded.
   std::shared_ptr<const KernelVariant> find(const Key& key);
+  [[nodiscard]] codegen::GpuPlan plan(const Key& key) const;
 
  private:
   Gpu& gpu_;

@@ -8,6 +8,7 @@
 #include <iterator>
 #include <tuple>
 
+#include "codegen/cuda/ptx.h"
 #include "runtime/cuda/device_scope.h"
 
 namespace framejit::runtime::cuda {
@@ -117,6 +118,16 @@ void Launch::run(void* const* addresses, const int64_t* sizes, LaunchQueue& queu
   }
   std::ranges::move(work.calls, std::back_inserter(queue.calls_));
   std::ranges::move(work.temporaries, std::back_inserter(queue.temporaries_));
+}
+
+std::string Launch::print_code(CodeForm form) const {
+  const codegen::GpuPlan plan = variants_->plan(kernels_.front().expected_key);
+  std::string text;
+  for (const codegen::GpuStage& stage : plan.stages) {
+    text += form == CodeForm::kPtx ? compile_to_ptx(stage, gpu_->target()).text
+                                   : print_llvm_ir(stage, gpu_->target());
+  }
+  return text;
 }
 
 std::vector<Launch> prepare_launches(std::span<const partition::Batch* const> batches,

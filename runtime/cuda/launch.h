@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/compiled_graph.h"
 #include "runtime/cpu_device.h"
 #include "runtime/cuda/call_table.h"
 #include "runtime/cuda/kernel_variants.h"
@@ -45,6 +46,8 @@ class Launch {
   // Compiles the variants that the hints ask for.
   void prepare();
   void run(void* const* addresses, const int64_t* sizes, LaunchQueue& queue) const;
+  // Of its first kernel, for the hints.
+  [[nodiscard]] std::string print_code(CodeForm form) const;
 
  private:
   struct Argument {

@@ -42,7 +42,10 @@ PyObject* uninstall_hook(PyObject* /*module*/, PyObject* /*unused*/) {
   Py_RETURN_NONE;
 }
 
-PyObject* describe_roots(PyObject* /*module*/, PyObject* is_wanted) {
+PyObject* describe_roots(PyObject* /*module*/, PyObject* arguments) {
+  PyObject* is_wanted = nullptr;
+  CodeForm form = CodeForm::kNone;
+  if (PyArg_ParseTuple(arguments, "O|b", &is_wanted, &form) == 0) return nullptr;
   return guarded([&] {
     std::vector<std::pair<Key, std::shared_ptr<Root>>> roots;
     for_each_root([&](const Key& key, const auto& root) { roots.emplace_back(key, root); });
@@ -51,7 +54,7 @@ PyObject* describe_roots(PyObject* /*module*/, PyObject* is_wanted) {
       const PyRef answer = PyRef::check(PyObject_CallFunction(
           is_wanted, "NN", PyLong_FromVoidPtr(key.subject), PyLong_FromVoidPtr(key.routine)));
       const PyRef description =
-          answer.get() == Py_True ? report(root->cache()) : PyRef::borrow(Py_None);
+          answer.get() == Py_True ? report(root->cache(), form) : PyRef::borrow(Py_None);
       const PyRef row = PyRef::check(
           Py_BuildValue("szO", root->name().c_str(), root->verdict(), description.get()));
       if (PyList_Append(list.get(), row.get()) < 0) throw PythonError();
@@ -71,7 +74,7 @@ void add_functions(PyObject* module) {
   static auto methods = std::to_array<PyMethodDef>({
       {"install_hook", install_hook, METH_VARARGS},
       {"uninstall_hook", uninstall_hook, METH_NOARGS},
-      {"describe_roots", describe_roots, METH_O},
+      {"describe_roots", describe_roots, METH_VARARGS},
       {"call_without_callers", _PyCFunction_CAST(call_without_callers), METH_FASTCALL},
       {},
   });

@@ -14,7 +14,7 @@ struct Planned {
       : graph(simplify_sizes(ir::parse_graph(text)).value_or(ir::parse_graph(text))),
         schedule(schedule_graph(graph, ir::GraphValues(graph)).value()) {}
 
-  [[nodiscard]] std::string steps() const { return describe(schedule, graph); }
+  [[nodiscard]] std::string steps() const { return describe(outline(schedule, graph)); }
   [[nodiscard]] std::vector<std::string> kernels() const {
     std::vector<std::string> texts;
     for (const Schedule::Step& step : schedule.steps) {

@@ -1,0 +1,1 @@
+"""Turns the extension's description of a compiled callable into text and pages."""

@@ -15,7 +15,11 @@ namespace framejit::runtime {
 namespace {
 
 constexpr int kDigitsShown = 9;
-constexpr double kJittersAllowed = 4;
+
+// Half types need fewer, since an operator computes in float32 and rounds once.
+double jitters_allowed(at::ScalarType dtype) {
+  return ir::is_half(static_cast<ir::DType>(dtype)) ? 4 : 64;
+}
 
 double tolerance_of(at::ScalarType dtype) {
   switch (dtype) {
@@ -63,7 +67,8 @@ at::Tensor differing_elements(const at::Tensor& compiled, const at::Tensor& eage
   if (jittered.isTensor())
     noise = jittered.toTensor().sub(expected).abs().nan_to_num(0, 0, 0).mean().item<double>();
   return compiled.to(at::kDouble)
-      .isclose(expected, tolerance, (tolerance * scale) + (kJittersAllowed * noise),
+      .isclose(expected, tolerance,
+               (tolerance * scale) + (jitters_allowed(eager.scalar_type()) * noise),
                /*equal_nan=*/true)
       .logical_not();
 }

@@ -39,7 +39,7 @@ class ExactnessAudit(TorchDispatchMode):
         tensors = [each for each in operands if torch.is_tensor(each)]
         floats = [each.double() for each in tensors if each.is_floating_point()]
         if name == "to_copy" and floats and result.dtype in (torch.int32, torch.int64):
-            return bool((floats[0].abs() < 2**31).all())
+            return not self.is_gpu or bool((floats[0].abs() < 2**31).all())  # CUDA saturates.
         if not result.is_floating_point():
             return True
         is_backward = torch._C._current_graph_task_id() != -1

@@ -84,7 +84,7 @@ class Run:
                 "next random number": torch.rand(()).item(),
             }
         )
-        self.gradients += any(each.is_leaf and each.grad is not None for each in tensors)
+        self.gradients += bool(tensors) and tensors[-1].grad is not None
         arguments[-1].kept.clear()
 
 

@@ -50,6 +50,10 @@ class Describer:
         return {name: self.describe(getattr(value, name)) for name in names}
 
     def tensor(self, tensor):
+        try:
+            is_leaf = tensor.is_leaf
+        except RuntimeError as error:  # as for a view from no_grad whose base has been written
+            return {"refusal": str(error)[:60]}
         storage = tensor.untyped_storage()._cdata
         return {
             "dtype": tensor.dtype,
@@ -59,7 +63,7 @@ class Describer:
             "offset": tensor.storage_offset(),
             "storage": self.storages.setdefault(storage, len(self.storages)),
             "requires_grad": tensor.requires_grad,
-            "grad": self.gradient(tensor.grad) if tensor.is_leaf else "no leaf",
+            "grad": self.gradient(tensor.grad) if is_leaf else "no leaf",
         }
 
     def gradient(self, grad):

@@ -98,7 +98,9 @@ class Writer(TensorCode):
 
     def form(self, x):
         kind = x.kind if self.trains or self.chance(0.95) else self.pick(*DTYPES)
-        return self.pick(*DTYPES[kind]), self.pick(*LAYOUTS)
+        dtype, layout = self.pick(*DTYPES[kind]), self.pick(*LAYOUTS)
+        # CUDA casts NaN and infinities to other integers than the CPU, where eager runs.
+        return dtype, "dense" if (self.target, layout) == ("simulator", "unbounded") else layout
 
     def data(self, x, form, sizes):
         shape, seed = listed(sizes.get(size, size) for size in x.shape), self.random.randrange(99)

@@ -100,7 +100,7 @@ Value leave_frame(Tracer& t, Value result) {
   } else if (waiting == kIterate || waiting == kSend) {
     end_iteration(t, result);
   } else {
-    const bool is_none = result.object == Py_None && t.values.is_constant(result);
+    const bool is_none = t.values.is_same_object(result, t.values.none());
     raise_new(t, PyExc_StopIteration, is_none ? Arguments{} : Arguments{result});
   }
   return {};

@@ -143,7 +143,12 @@ PyRef resume(LiveSnapshot snapshot) {
         PyRef::steal(goes_on ? fj_run_frame(thread, fj_unlink_frame(thread), 0)
                              : run_raising(thread, frame, state, instructions[depth].position));
     if (result && state.generator && fj_is_generator_finished(state.generator.get()) != 0) {
-      _PyGen_SetStopIterationValue(std::exchange(result, {}).get());
+      const PyRef returned = std::exchange(result, {});
+      if (returned.get() == Py_None) {
+        PyErr_SetNone(PyExc_StopIteration);  // with no arguments, as a generator raises it
+      } else {
+        _PyGen_SetStopIterationValue(returned.get());
+      }
     }
     snapshot.frames.pop_back();  // Its caller may be about to drop the generator.
   }

@@ -134,3 +134,19 @@ def program_generator_expression_sees_later_stores(x, s):
     first = next(items)
     factor = x
     return first, list(items)
+
+
+def program_arguments_of_stop_iteration(x, s):
+    def once(returned):
+        yield
+        return returned if s.flag else None
+
+    seen = []
+    for returned in (None, 1, (), (1, 2)):
+        generator = once(returned)
+        next(generator)
+        try:
+            generator.send(None)
+        except StopIteration as stop:
+            seen.append(stop.args)
+    return x + 1, seen

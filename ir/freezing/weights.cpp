@@ -32,6 +32,8 @@ bool is_layer(const Call& call) {
 bool gains_from_packing(const Arguments& convolution) {
   constexpr int64_t kLargeWeight = 1 << 19;
   const Shape sizes = convolution.tensor(kWeight).sizes();
+  // It takes any bias to be contiguous.
+  if (convolution.has(kBias) && convolution.tensor(kBias).type().strides != Shape{1}) return false;
   return convolution.is_constant(kGroups, 1) && sizes[2] * sizes[3] != 1 &&
          element_count(sizes).hint() >= kLargeWeight;
 }

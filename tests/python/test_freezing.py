@@ -190,6 +190,14 @@ def test_changed_weights_are_seen(change):
     assert_replays_as_eager(fast, model, x)
 
 
+@pytest.mark.parametrize("stride", [0, 2])
+def test_a_bias_need_not_be_contiguous(stride):
+    layer = nn.Conv2d(256, 256, 3)
+    layer.bias = nn.Parameter(torch.randn(512).as_strided([256], [stride]))
+    with torch.no_grad():
+        checked(layer, torch.randn(1, 256, 4, 4))
+
+
 def test_models_that_share_a_trace_keep_their_own_values():
     def apply(model, x):
         return model(x)

@@ -3,6 +3,7 @@ add_library(
   framejit_autodiff STATIC
   ir/autodiff/arguments.cpp
   ir/autodiff/backward.cpp
+  ir/autodiff/calls.cpp
   ir/autodiff/composites.cpp
   ir/autodiff/expand.cpp
   ir/autodiff/graph_writer.cpp
@@ -13,7 +14,6 @@ add_library(
   ir/autodiff/reduction_vjps.cpp
   ir/autodiff/regions.cpp
   ir/autodiff/stages.cpp
-  ir/autodiff/subgraph.cpp
   ir/autodiff/viewed_inputs.cpp
   ir/autodiff/vjp.cpp)
 target_link_libraries(framejit_autodiff PUBLIC framejit_ir)
@@ -27,7 +27,7 @@ if(clamp_excludes_bounds)
 endif()
 
 set(autograd_sources runtime/autograd_graph.cpp runtime/autograd_node.cpp
-                     runtime/autograd_region.cpp runtime/value_table.cpp)
+                     runtime/autograd_region.cpp runtime/compiled_subgraph.cpp)
 target_sources(_C PRIVATE ${autograd_sources})
 allow_small_vectors(${autograd_sources})
 target_link_libraries(_C PRIVATE framejit_autodiff)

@@ -31,6 +31,7 @@ add_library(
   ir/rules/reductions.cpp
   ir/rules/rules.cpp
   ir/size_parser.cpp
+  ir/subgraph.cpp
   partition/arena.cpp
   partition/batch.cpp
   partition/fuse.cpp
@@ -80,19 +81,22 @@ add_library(
   runtime/cuda/launch_graph.cpp
   runtime/cuda/simulation.cpp
   runtime/fused_graph.cpp
+  runtime/graph_program.cpp
   runtime/graph_variants.cpp
   runtime/preconditions.cpp
   runtime/profiling.cpp
   runtime/replayed_graph.cpp
   runtime/routines/launch.cpp
   runtime/run_sizes.cpp
+  runtime/tensor_layout.cpp
   runtime/verify/comparison.cpp
   runtime/verify/trial.cpp
   runtime/verify/verified_graph.cpp
   runtime/workspace.cpp)
 target_link_libraries(framejit_graphs PUBLIC framejit_ir llvm torch_cpu ${CMAKE_DL_LIBS})
 allow_small_vectors(runtime/cpu_device.cpp runtime/cuda/device_scope.cpp runtime/cuda/launch.cpp
-                    runtime/fused_graph.cpp runtime/graph_variants.cpp)
+                    runtime/fused_graph.cpp runtime/graph_program.cpp runtime/graph_variants.cpp
+                    runtime/tensor_layout.cpp)
 
 # The routines, once for each width of vector. They are always optimised: an inline function that
 # stayed a function could be linked in its AVX-512 form for all callers.

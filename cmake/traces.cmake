@@ -39,6 +39,7 @@ Python_add_library(
   tracer/arguments.cpp
   tracer/attributes.cpp
   tracer/builder.cpp
+  tracer/builder_guards.cpp
   tracer/builder_sizes.cpp
   tracer/builtins.cpp
   tracer/calls.cpp

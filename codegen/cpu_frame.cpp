@@ -1,4 +1,5 @@
 #include "codegen/cpu_frame.h"
+#include "codegen/branches.h"
 
 namespace framejit::codegen {
 namespace {
@@ -6,10 +7,6 @@ namespace {
 using llvm::Value;
 
 constexpr size_t kCacheLine = 64;
-
-llvm::BasicBlock* new_block(llvm::IRBuilder<>& builder) {
-  return llvm::BasicBlock::Create(builder.getContext(), "", builder.GetInsertBlock()->getParent());
-}
 
 }  // namespace
 
@@ -40,20 +37,6 @@ void KernelFrame::loop(Value* begin, Value* end, int64_t step,
   counter->addIncoming(next, builder.GetInsertBlock());
   llvm::BasicBlock* after = new_block(builder);
   builder.CreateCondBr(builder.CreateICmpSLT(next, end), header, after);
-  builder.SetInsertPoint(after);
-}
-
-void KernelFrame::only_if(Value* condition, const std::function<void()>& body) const {
-  if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition)) {
-    if (known->isOne()) body();
-    return;
-  }
-  llvm::BasicBlock* taken = new_block(builder);
-  llvm::BasicBlock* after = new_block(builder);
-  builder.CreateCondBr(condition, taken, after);
-  builder.SetInsertPoint(taken);
-  body();
-  builder.CreateBr(after);
   builder.SetInsertPoint(after);
 }
 

@@ -30,7 +30,6 @@ struct KernelFrame {
   // Emits a loop whose counter goes from `begin` to `end` by `step`. It runs at least once.
   void loop(llvm::Value* begin, llvm::Value* end, int64_t step,
             const std::function<void(llvm::Value*)>& body) const;
-  void only_if(llvm::Value* condition, const std::function<void()>& body) const;
 
   [[nodiscard]] llvm::Value* min(llvm::Value* a, llvm::Value* b) const;
   [[nodiscard]] llvm::Value* max(llvm::Value* a, llvm::Value* b) const;

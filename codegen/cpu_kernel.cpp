@@ -37,7 +37,7 @@ SizeEmitter load_symbols(llvm::IRBuilder<>& b, Value* values, size_t count) {
   for (size_t id = 0; id < count; ++id) {
     symbols[id] = b.CreateLoad(b.getInt64Ty(), b.CreateConstGEP1_64(b.getInt64Ty(), values, id));
   }
-  return {b, b.getInt64Ty(), std::move(symbols)};
+  return {b, std::move(symbols)};
 }
 
 void promote_variables(llvm::Function& function) {

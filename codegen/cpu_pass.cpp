@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "codegen/branches.h"
 #include "codegen/cpu_totals.h"
 
 namespace framejit::codegen {
@@ -209,7 +210,7 @@ class PassEmitter {
       inner.column = b_.CreateSub(counter, begin);
       body(inner);
     };
-    frame_.only_if(b_.CreateICmpSLT(begin, end), [&] {
+    only_if(b_, b_.CreateICmpSLT(begin, end), [&] {
       frame_.loop(begin, end, shape_.lanes,
                   [&](Value* counter) { emit_vector(counter, {shape_.lanes, shape_.lanes}); });
     });
@@ -224,7 +225,7 @@ class PassEmitter {
     }
     if (window)
       has_remainder = b_.CreateAnd(b_.CreateICmpSGT(window->end, whole_end), has_remainder);
-    frame_.only_if(has_remainder, [&] { emit_vector(whole_end, last); });
+    only_if(b_, has_remainder, [&] { emit_vector(whole_end, last); });
   }
 
   void emit_tile(Scope scope) {
@@ -234,9 +235,9 @@ class PassEmitter {
           b_.CreateAnd(b_.CreateICmpSGE(scope.cursors[side].position, number(shape_.lanes)), fits);
     }
     scope.fit = Fit::kInside;
-    frame_.only_if(fits, [&] { emit_loop(with_transposed_tiles(scope)); });
+    only_if(b_, fits, [&] { emit_loop(with_transposed_tiles(scope)); });
     scope.fit = Fit::kOverhangs;
-    frame_.only_if(b_.CreateNot(fits), [&] { emit_loop(scope); });
+    only_if(b_, b_.CreateNot(fits), [&] { emit_loop(scope); });
   }
 
   // Copies each load that runs across the tile's vectors to the stack, turned the right way.

@@ -42,23 +42,10 @@ bool is_at_most(const Size& size, int64_t limit) {
   return size.is_constant() && size.hint() <= limit;
 }
 
-void move_loop(LoopNest& nest, size_t from, size_t to) {
-  std::vector<size_t> order(nest.loops.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::erase(order, from);
-  order.insert(order.begin() + static_cast<ptrdiff_t>(to), from);
-  reorder_loops(nest, order);
-}
-
 // Lanes of a scatter must not meet.
 bool can_scatter_vectors(const LoopNest& nest) {
-  std::vector<bool> varies(nest.body.size());
-  for (size_t value = 0; value < nest.body.size(); ++value) {
-    const Instruction& instruction = nest.body[value];
-    varies[value] = instruction.has_index() && instruction.index.strides.back() != 0;
-    for_each_operand(instruction,
-                     [&](size_t operand) { varies[value] = varies[value] || varies[operand]; });
-  }
+  const std::vector<bool> varies =
+      find_moving_values(nest, nest.loops.size() - 1, nest.loops.size());
   return !nest.loops.back().is_serial &&
          std::ranges::none_of(nest.stores[0].index.indirect,
                               [&](const auto& term) { return varies[term.first]; });

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "codegen/branches.h"
 #include "codegen/cpu_pass.h"
 
 namespace framejit::codegen {
@@ -122,7 +123,7 @@ void emit_varying_tasks(KernelFrame& frame, Value* first_share, Value* end_share
   };
   Value* begin = boundary(first_share);
   Value* end = boundary(end_share);
-  frame.only_if(b.CreateICmpSLT(begin, end), [&] {
+  only_if(b, b.CreateICmpSLT(begin, end), [&] {
     count_in_digits(frame, begin, end, radices, [&](Digits digits) {
       if (block_length != nullptr) {
         frame.block = nth_block(b, digits.front(), block_length);

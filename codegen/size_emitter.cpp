@@ -6,12 +6,8 @@ namespace framejit::codegen {
 
 using llvm::Value;
 
-Value* SizeEmitter::constant(int64_t value) const {
-  return b_.CreateSExtOrTrunc(b_.getInt64(value), type_);
-}
-
 Value* SizeEmitter::emit(const ir::Size& size) const {
-  if (size.is_constant()) return constant(size.hint());
+  if (size.is_constant()) return b_.getInt64(size.hint());
   Value* sum = nullptr;
   for (const ir::Term& term : size.terms()) {
     Value* product = nullptr;
@@ -19,7 +15,7 @@ Value* SizeEmitter::emit(const ir::Size& size) const {
       product = product != nullptr ? b_.CreateMul(product, factor) : factor;
     };
     for (const ir::Factor& factor : term.factors) multiply(emit_factor(factor));
-    if (product == nullptr || term.coefficient != 1) multiply(constant(term.coefficient));
+    if (product == nullptr || term.coefficient != 1) multiply(b_.getInt64(term.coefficient));
     sum = sum != nullptr ? b_.CreateAdd(sum, product) : product;
   }
   return sum;
@@ -27,7 +23,7 @@ Value* SizeEmitter::emit(const ir::Size& size) const {
 
 Value* SizeEmitter::emit_factor(const ir::Factor& factor) const {
   if (const auto* symbol = std::get_if<ir::Symbol>(&factor)) {
-    return b_.CreateSExtOrTrunc(symbols_[symbol->id], type_);
+    return symbols_[symbol->id];
   }
   const auto& quotient = std::get<ir::Quotient>(factor);
   Value* dividend = emit(quotient.dividend);
@@ -39,7 +35,8 @@ Value* SizeEmitter::emit_factor(const ir::Factor& factor) const {
   Value* remainder = b_.CreateSRem(dividend, divisor);
   Value* was_rounded_up =
       b_.CreateAnd(b_.CreateIsNotNull(remainder), b_.CreateIsNeg(b_.CreateXor(remainder, divisor)));
-  return b_.CreateSub(b_.CreateSDiv(dividend, divisor), b_.CreateZExt(was_rounded_up, type_));
+  return b_.CreateSub(b_.CreateSDiv(dividend, divisor),
+                      b_.CreateZExt(was_rounded_up, b_.getInt64Ty()));
 }
 
 }  // namespace framejit::codegen

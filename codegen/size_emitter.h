@@ -8,23 +8,20 @@
 
 namespace framejit::codegen {
 
-// Computes sizes in generated code, for any device. A constant gives an llvm::ConstantInt.
+// Computes sizes in generated code, in 64 bits. A constant gives an llvm::ConstantInt.
 class SizeEmitter {
  public:
-  // `symbols` are integers of any width, by id, and must dominate every use.
-  SizeEmitter(llvm::IRBuilder<>& builder, llvm::IntegerType* type,
-              std::vector<llvm::Value*> symbols)
-      : b_(builder), type_(type), symbols_(std::move(symbols)) {}
+  // `symbols` are by id, and must dominate every use.
+  SizeEmitter(llvm::IRBuilder<>& builder, std::vector<llvm::Value*> symbols)
+      : b_(builder), symbols_(std::move(symbols)) {}
 
   // At the builder's position.
   [[nodiscard]] llvm::Value* emit(const ir::Size& size) const;
 
  private:
   [[nodiscard]] llvm::Value* emit_factor(const ir::Factor& factor) const;
-  [[nodiscard]] llvm::Value* constant(int64_t value) const;
 
   llvm::IRBuilder<>& b_;
-  llvm::IntegerType* type_;
   std::vector<llvm::Value*> symbols_;
 };
 

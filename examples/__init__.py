@@ -1,1 +1,1 @@
-"""Programs that show framejit at work. See docs/development.md for how to run them."""
+"""Programs that show framejit at work."""

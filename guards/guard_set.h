@@ -26,12 +26,9 @@ class GuardSet {
 
   void forget_transient() { transient_ = {}; }
 
-  // Only what depends on settings: the thread's state, and queries.
+  // Queries may depend on settings.
   void forget_settings() {
-    std::erase_if(transient_, [](const auto& entry) {
-      const ir::Op op = entry.first.op;
-      return op == ir::Op::kQuery || op == ir::Op::kQueryError;
-    });
+    std::erase_if(transient_, [](const auto& entry) { return entry.first.op == ir::Op::kQuery; });
   }
 
  private:

@@ -28,6 +28,14 @@ bool is_same_value(PyObject* value, PyObject* expected) {
                            PyRef::steal(PyObject_GetAttrString(expected, name)).get());
     });
   }
+  if (PyFrozenSet_Check(value)) {  // Equal sets can differ in order, and {2} equals {2.0}.
+    const PyRef members = PyRef::steal(PySequence_Tuple(value));
+    const PyRef expected_members = PyRef::steal(PySequence_Tuple(expected));
+    if (!members || !expected_members) PyErr_Clear();
+    return members && expected_members && is_same_value(members.get(), expected_members.get());
+  }
+  if (PyTuple_Check(value))
+    return std::ranges::equal(items_of(value), items_of(expected), is_same_value);
   const int equal = PyObject_RichCompareBool(value, expected, Py_EQ);
   if (equal < 0) PyErr_Clear();
   return equal > 0;
@@ -39,7 +47,7 @@ bool are_distinct(PyObject** objects, size_t count) {
 }
 
 PyObject* lookup_hashed(PyObject* dict, PyObject* key, Py_hash_t hash) {
-  PyObject* value = _PyDict_GetItem_KnownHash(dict, key, hash);
+  PyObject* value = fj_lookup_hashed(dict, key, hash);
   if (value == nullptr) PyErr_Clear();
   return value;
 }

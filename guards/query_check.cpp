@@ -25,7 +25,8 @@ class QueryCheck final : public MergedCheck {
     for (size_t index = 0; index < count_; ++index) {
       if (arguments[index] == nullptr) arguments[index] = registers[*++place];
     }
-    PyObject* answer = registers[places[0]] = call_(Arguments(arguments.data(), count_));
+    const auto ask = [&] { return PyRef::steal(call_(Arguments(arguments.data(), count_))); };
+    PyObject* answer = registers[places[0]] = call_past_signals(ask).release();
     if (answer != nullptr) return expectation_.check(answer);
     dismiss_error();
     return 0;

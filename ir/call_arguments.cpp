@@ -99,4 +99,12 @@ size_t wrap_dim(const Size& named, size_t rank) {
   return named.hint() < 0 ? named.hint() + count : named.hint();
 }
 
+Size reduced_count(const Shape& sizes, const DimSet& dims) {
+  Size count = 1;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (dims[dim]) count *= sizes[dim];
+  }
+  return count;
+}
+
 }  // namespace framejit::ir

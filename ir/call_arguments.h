@@ -10,6 +10,7 @@ namespace framejit::ir {
 
 using DimSet = std::vector<bool>;
 enum class LossReduction : uint8_t { kNone, kMean, kSum };  // as torch numbers them
+inline constexpr size_t kAbsent = 64;                       // a position that no overload has
 
 // Reads a call's arguments by schema position, for rules of every kind. Asking for one in a form
 // that it does not have, such as a run-time number as a constant, throws Unsupported.
@@ -51,5 +52,7 @@ class CallArguments {
 
 // Counts from the end if it is negative.
 size_t wrap_dim(const Size& named, size_t rank);
+// How many elements a reduction combines into one.
+Size reduced_count(const Shape& sizes, const DimSet& dims);
 
 }  // namespace framejit::ir

@@ -11,9 +11,8 @@
 namespace framejit::ir {
 namespace {
 
-enum class Format : uint8_t { kContiguous = 0, kChannelsLast = 2 };  // as c10::MemoryFormat
-
-// Their values do not depend on strides. Each stands for its overloads and its in-place form.
+// Operators that work as well in either layout. Each stands for its overloads and its in-place
+// form.
 constexpr auto kIndifferent = std::to_array<std::string_view>({"adaptive_avg_pool2d",
                                                                "add",
                                                                "avg_pool2d",
@@ -21,7 +20,6 @@ constexpr auto kIndifferent = std::to_array<std::string_view>({"adaptive_avg_poo
                                                                "cat",
                                                                "clamp",
                                                                "div",
-                                                               "dropout",
                                                                "elu",
                                                                "gelu",
                                                                "hardsigmoid",
@@ -54,13 +52,14 @@ uint32_t operand_at(const Graph::Node& node, size_t argument) {
   return std::get<Operand>(node.call.arguments[argument].value).position;
 }
 
-TensorType in_format(TensorType type, Format format) {
+TensorType in_format(TensorType type, MemoryFormat format) {
   const Shape& s = type.sizes;
-  type.strides = format == Format::kContiguous ? contiguous_strides(s) : channels_last_strides(s);
+  type.strides =
+      format == MemoryFormat::kContiguous ? contiguous_strides(s) : channels_last_strides(s);
   return type;
 }
 
-bool is_plain_image(const TensorType& type, Format format) {
+bool is_plain_image(const TensorType& type, MemoryFormat format) {
   return type.sizes.size() == 4 && type.dtype == DType::kFloat32 &&
          type.device.kind == DeviceKind::kCpu && !type.requires_grad &&
          type == in_format(type, format);
@@ -72,7 +71,7 @@ bool is_adaptable(const Graph::Node& node) {
   if (call.is_opaque || call.is_random || call.results.size() != 1 || !call.results[0].type)
     return false;
   const auto& [type, alias] = call.results[0];
-  if (!is_plain_image(*type, Format::kContiguous) ||
+  if (!is_plain_image(*type, MemoryFormat::kContiguous) ||
       (alias ? !alias->is_same_tensor : !call.writes.empty())) {
     return false;
   }
@@ -124,12 +123,14 @@ class Rewriter {
     Graph::Node node = original;
     for (GraphValue& operand : node.operands) operand = numbers_[operand];
     const bool moves = is_adaptable(original) && prepare(original, node, result);
-    if (moves) node.call.results[0].type = in_format(*values_[result].type, Format::kChannelsLast);
+    if (moves)
+      node.call.results[0].type = in_format(*values_[result].type, MemoryFormat::kChannelsLast);
     for (size_t count = node.call.results.size(); count > 0; --count) numbers_.push_back(next_++);
     result_.nodes.push_back(std::move(node));
     if (!moves || values_[result].root != result) return;
     is_moved_[result] = is_free_[result];
-    if (!is_free_[result]) numbers_[result] = copy(result, Format::kContiguous, original.call);
+    if (!is_free_[result])
+      numbers_[result] = copy(result, MemoryFormat::kContiguous, original.call);
   }
 
   // Whether the node's result comes with the channels innermost.
@@ -142,13 +143,13 @@ class Rewriter {
     const uint32_t image = operand_at(original, 0);
     if (moves != is_moved(original.operands[image])) {
       node.operands[image] =
-          copy(original.operands[image], moves ? Format::kChannelsLast : Format::kContiguous,
-               original.call);
+          copy(original.operands[image],
+               moves ? MemoryFormat::kChannelsLast : MemoryFormat::kContiguous, original.call);
     }
     return moves;
   }
 
-  GraphValue copy(GraphValue value, Format format, const Call& neighbour) {
+  GraphValue copy(GraphValue value, MemoryFormat format, const Call& neighbour) {
     TensorType type = in_format(*values_[value].type, format);
     type.requires_grad = false;
     const Call call{.name = "aten::clone",
@@ -172,8 +173,8 @@ class Rewriter {
 
 bool can_take_packed_weight(const TensorType& image, const TensorType& result) {
   return element_count(image.sizes) != 0 && element_count(result.sizes) != 0 &&
-         (is_plain_image(result, Format::kContiguous) ||
-          is_plain_image(result, Format::kChannelsLast));
+         (is_plain_image(result, MemoryFormat::kContiguous) ||
+          is_plain_image(result, MemoryFormat::kChannelsLast));
 }
 
 Graph lay_out_for_convolutions(const Graph& graph) {

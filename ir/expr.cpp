@@ -156,7 +156,7 @@ Expr reduce_in_parts(Primitive combine, const Expr& input, const DimSet& dims, s
 Expr reduce_in_uneven_parts(Primitive combine, const Expr& input, const DimSet& dims, size_t dim) {
   const Size& size = input.size(dim);
   if (input.premises().decide(size <= 2 * kMostParts)) {
-    const bool is_alone = reduced_count(input, dims) == size;
+    const bool is_alone = reduced_count(input.sizes(), dims) == size;
     return reduce_in_parts(combine, input, dims, dim, is_alone ? 1 : size, 1);
   }
   const Size part_size = floor_div(size - 1, kMostParts);
@@ -230,14 +230,6 @@ Shape broadcast_sizes(const Shape& first, const Shape& second) {
     if (size == 1) size = second[dim];
   }
   return sizes;
-}
-
-Size reduced_count(const Expr& input, const DimSet& dims) {
-  Size count = 1;
-  for (size_t dim = 0; dim < input.rank(); ++dim) {
-    if (dims[dim]) count *= input.size(dim);
-  }
-  return count;
 }
 
 Premises& Expr::premises() const { return builder_->premises(); }
@@ -416,7 +408,7 @@ Expr reduce(Primitive combine, const Expr& input, const DimSet& dims) {
   const std::optional<size_t> dim = dim_to_split(input, dims);
   if (!dim) return reduce_at_once(combine, input, dims);
   if (!input.size(*dim).is_constant()) return reduce_in_uneven_parts(combine, input, dims, *dim);
-  const Size length = reduced_count(input, dims);
+  const Size length = reduced_count(input.sizes(), dims);
   const int64_t size = input.size(*dim).hint();
   int64_t parts = length.is_constant()
                       ? std::clamp<int64_t>(length.hint() / kShortestPart, 1, kMostParts)

@@ -93,13 +93,11 @@ Shape broadcast_sizes(const Shape& first, const Shape& second);
 
 // Operands broadcast, and must have one dtype.
 Expr apply(Primitive primitive, std::initializer_list<Expr> operands);
-// The same elements as a node of their own, so that what is built on it is shared with nothing
-// else.
+// The same elements as another node, so that nothing built on it is shared with `source`'s uses.
 Expr copy_of(const Expr& source);
 // The same, with these strides if it comes to be in memory.
 Expr laid_out(const Expr& source, const Shape& strides);
 Expr where(const Expr& condition, const Expr& if_true, const Expr& if_false);
-Size reduced_count(const Expr& input, const DimSet& dims);
 // Keeps the reduced dimensions, with size 1. Combines by kAdd, kMul, kMax or kMin.
 Expr reduce(Primitive combine, const Expr& input, const DimSet& dims);
 Expr concat(std::span<const Expr> pieces, size_t dim);

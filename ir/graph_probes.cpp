@@ -7,8 +7,6 @@
 namespace framejit::ir {
 namespace {
 
-constexpr int64_t kContiguousFormat = 0;
-
 // Copies a graph node by node, so that calls can be added in between.
 class Copier {
  public:
@@ -53,7 +51,7 @@ Call cloning(TensorType type) {
   type.strides = contiguous_strides(type.sizes);
   type.requires_grad = false;
   return {.name = "aten::clone",
-          .arguments = {{Operand{0}}, {kContiguousFormat}},
+          .arguments = {{Operand{0}}, {static_cast<int64_t>(MemoryFormat::kContiguous)}},
           .results = {{.type = std::move(type)}}};
 }
 

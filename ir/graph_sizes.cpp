@@ -9,13 +9,6 @@
 namespace framejit::ir {
 namespace {
 
-bool names_only(const Size& size, const std::set<SymbolId>& symbols) {
-  bool are_all_known = true;
-  for_each_symbol(size,
-                  [&](const Symbol& symbol) { are_all_known &= symbols.contains(symbol.id); });
-  return are_all_known;
-}
-
 std::set<Size, FormOrder> varying_tensor_sizes(const Graph& graph) {
   std::set<Size, FormOrder> sizes;
   const auto add = [&](const TensorType& type) {
@@ -60,6 +53,13 @@ std::map<SymbolId, Size> exact_multiples(const Assumptions& known) {
 }
 
 }  // namespace
+
+bool names_only(const Size& size, const std::set<SymbolId>& symbols) {
+  bool are_all_known = true;
+  for_each_symbol(size,
+                  [&](const Symbol& symbol) { are_all_known &= symbols.contains(symbol.id); });
+  return are_all_known;
+}
 
 std::optional<Graph> simplify_sizes(const Graph& graph) {
   std::set<SymbolId> symbols;

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "ir/graph.h"
 
 namespace framejit::ir {
+
+bool names_only(const Size& size, const std::set<SymbolId>& symbols);
 
 // Gives one form to sizes that the facts make equal. Leaves as facts those that name only the
 // graph's own symbols, and that its tensors' sizes are at least 2. Gives nothing if no size varies.

@@ -25,6 +25,7 @@ GraphValues::GraphValues(const Graph& graph) {
       facts_.push_back(facts);
     }
   }
+  first_results_.push_back(next());
 }
 
 bool GraphValues::is_irreversible(const Graph::Node& node) const {

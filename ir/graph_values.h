@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ranges>
 #include <vector>
 
 #include "ir/graph.h"
@@ -22,6 +23,9 @@ class GraphValues {
   [[nodiscard]] size_t size() const { return facts_.size(); }
   const ValueFacts& operator[](GraphValue value) const { return facts_[value]; }
   [[nodiscard]] GraphValue first_result(size_t node) const { return first_results_[node]; }
+  [[nodiscard]] auto results(size_t node) const {
+    return std::views::iota(first_results_[node], first_results_[node + 1]);
+  }
   [[nodiscard]] bool is_input_memory(GraphValue value) const {
     return facts_[facts_[value].root].node < 0;
   }
@@ -30,7 +34,7 @@ class GraphValues {
 
  private:
   std::vector<ValueFacts> facts_;
-  std::vector<GraphValue> first_results_;
+  std::vector<GraphValue> first_results_;  // by node, and then the number of values
 };
 
 }  // namespace framejit::ir

@@ -37,6 +37,9 @@ struct Device {
 // Sizes or strides, in elements.
 using Shape = std::vector<Size>;
 
+// Numbered as c10::MemoryFormat.
+enum class MemoryFormat : int8_t { kContiguous, kPreserve, kChannelsLast, kChannelsLast3d };
+
 // What a trace knows about a strided tensor. Its address and storage offset vary between calls.
 struct TensorType {
   DType dtype = DType::kFloat32;

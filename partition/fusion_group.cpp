@@ -287,13 +287,9 @@ int64_t FusionGroup::move_to_scratch(BufferId buffer, int64_t most_elements) {
 std::vector<Index*> FusionGroup::indices_into(BufferId buffer) {
   std::vector<Index*> indices;
   for (LoopNest& pass : passes_) {
-    for (Instruction& load : pass.body) {
-      if (load.is_load() && load.buffer == buffer) indices.push_back(&load.index);
-    }
-    for (Store& store : pass.stores) {
-      if (store.kind != StoreKind::kCheck && store.buffer == buffer)
-        indices.push_back(&store.index);
-    }
+    for_each_access(pass, [&](BufferId accessed, Index& index) {
+      if (accessed == buffer) indices.push_back(&index);
+    });
   }
   return indices;
 }

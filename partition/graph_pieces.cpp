@@ -61,7 +61,7 @@ std::vector<GraphPiece> split_at_operators(const ir::Graph& graph,
         if (is_needed_later[result]) outputs.push_back(result);
       }
     }
-    piece.calls = ir::autodiff::extract(graph, values, indices, outputs);
+    piece.calls = ir::extract(graph, values, indices, outputs);
     for (const GraphValue input : piece.calls.inputs()) {
       if (values[input].node >= 0 && !is_needed_later[input]) piece.dying.push_back(input);
       is_needed_later[input] = true;

@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "ir/autodiff/subgraph.h"
+#include "ir/subgraph.h"
 
 namespace framejit::partition {
 
 struct GraphPiece {
-  ir::autodiff::Subgraph calls;
+  ir::Subgraph calls;
   bool is_splitting = false;
   bool is_irreversible = false;       // for the graph as a whole
   std::vector<ir::GraphValue> dying;  // values of the whole graph that no later piece needs

@@ -1,6 +1,7 @@
 #include "partition/loop_nest.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace framejit::partition {
 
@@ -53,6 +54,19 @@ std::pair<Size, Size> address_range(const Index& index, const std::vector<Loop>&
   return range;
 }
 
+std::vector<bool> find_moving_values(const LoopNest& nest, size_t first_loop, size_t end_loop) {
+  std::vector<bool> moves;
+  for (const Instruction& instruction : nest.body) {
+    bool is_moving = false;
+    for (size_t loop = first_loop; loop < end_loop && instruction.has_index(); ++loop) {
+      is_moving |= instruction.index.strides[loop] != 0;
+    }
+    for_each_operand(instruction, [&](size_t operand) { is_moving |= moves[operand]; });
+    moves.push_back(is_moving);
+  }
+  return moves;
+}
+
 void split_loop(LoopNest& nest, size_t loop, const Size& inner_size) {
   const auto position = static_cast<ptrdiff_t>(loop);
   const Loop outer{ceil_div(nest.loops[loop].size, inner_size), nest.loops[loop].is_serial};
@@ -72,6 +86,14 @@ void reorder_loops(LoopNest& nest, const std::vector<size_t>& order) {
   };
   reorder(nest.loops);
   nest.for_each_index([&](Index& index) { reorder(index.strides); });
+}
+
+void move_loop(LoopNest& nest, size_t from, size_t to) {
+  std::vector<size_t> order(nest.loops.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::erase(order, from);
+  order.insert(order.begin() + static_cast<ptrdiff_t>(to), from);
+  reorder_loops(nest, order);
 }
 
 void merge_loops(LoopNest& nest, size_t first_loop) {

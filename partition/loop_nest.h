@@ -82,6 +82,17 @@ struct LoopNest {
   }
 };
 
+// Calls `visit` with the buffer and the index of each load and store.
+template <typename Visit>
+void for_each_access(LoopNest& nest, Visit visit) {
+  for (Instruction& load : nest.body) {
+    if (load.is_load()) visit(load.buffer, load.index);
+  }
+  for (Store& store : nest.stores) {
+    if (store.kind != StoreKind::kCheck) visit(store.buffer, store.index);
+  }
+}
+
 // Calls `visit` on each value that the instruction reads.
 template <typename AnInstruction, typename Visit>
 void for_each_operand(AnInstruction& instruction, Visit visit) {
@@ -101,10 +112,14 @@ std::vector<Access> accesses_of(const LoopNest& nest);
 std::pair<Size, Size> address_range(const Index& index, const std::vector<Loop>& loops,
                                     ir::Premises& premises, size_t first_loop = 0);
 
+// By value: whether it depends on the counter of a loop from `first_loop` to before `end_loop`.
+std::vector<bool> find_moving_values(const LoopNest& nest, size_t first_loop, size_t end_loop);
+
 // Makes two loops of one; the inner gets `inner_size`. The outer's size is rounded up.
 void split_loop(LoopNest& nest, size_t loop, const Size& inner_size);
 // Keeps the named loops, in that order. Any other must have size 1.
 void reorder_loops(LoopNest& nest, const std::vector<size_t>& order);
+void move_loop(LoopNest& nest, size_t from, size_t to);
 // Joins neighbours that every index runs through as one, from `first_loop` in.
 void merge_loops(LoopNest& nest, size_t first_loop = 0);
 

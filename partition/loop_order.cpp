@@ -85,11 +85,7 @@ void order_loops(LoopNest& nest) {
   for (size_t loop = best; loop-- > 0;) {
     if (cost_as_innermost(nest, loop) < kClearlyBetter * cost_as_innermost(nest, best)) best = loop;
   }
-  std::vector<size_t> order(nest.loops.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::erase(order, best);
-  order.push_back(best);
-  reorder_loops(nest, order);
+  move_loop(nest, best, nest.loops.size() - 1);
 }
 
 }  // namespace framejit::partition

@@ -10,19 +10,6 @@ namespace {
 // Back ends have better code for steps up to this, if they know them.
 constexpr int64_t kLongestSpecialStride = 2;
 
-std::vector<Size*> sizes_in(KernelPlan& plan) {
-  std::vector<Size*> sizes;
-  for (LoopNest& pass : plan.passes) {
-    for (Loop& loop : pass.loops) sizes.push_back(&loop.size);
-    pass.for_each_index([&](Index& index) {
-      sizes.push_back(&index.offset);
-      for (Size& stride : index.strides) sizes.push_back(&stride);
-      for (auto& term : index.indirect) sizes.push_back(&term.second);
-    });
-  }
-  return sizes;
-}
-
 // Of a constant, or of a multiple of one of a plan's symbols.
 int64_t coefficient_of(const Size& size) {
   return size.is_constant() ? size.hint() : size.terms().front().coefficient;
@@ -42,6 +29,19 @@ Size symbol_for(const Meaning& meaning, int64_t hint, std::vector<Meaning>& mean
 }
 
 }  // namespace
+
+std::vector<Size*> sizes_in(KernelPlan& plan) {
+  std::vector<Size*> sizes;
+  for (LoopNest& pass : plan.passes) {
+    for (Loop& loop : pass.loops) sizes.push_back(&loop.size);
+    pass.for_each_index([&](Index& index) {
+      sizes.push_back(&index.offset);
+      for (Size& stride : index.strides) sizes.push_back(&stride);
+      for (auto& term : index.indirect) sizes.push_back(&term.second);
+    });
+  }
+  return sizes;
+}
 
 std::vector<Size> extract_symbols(KernelPlan& plan, ir::Premises& premises) {
   std::vector<Size> meanings;

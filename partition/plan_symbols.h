@@ -8,6 +8,9 @@
 
 namespace framejit::partition {
 
+// Those of its loops and indices.
+std::vector<Size*> sizes_in(KernelPlan& plan);
+
 // Takes a plan whose sizes are over the graph's symbols, and makes each of them a multiple of a
 // symbol of the plan's own. Gives what those stand for.
 std::vector<Size> extract_symbols(KernelPlan& plan, ir::Premises& premises);

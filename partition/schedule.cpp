@@ -73,12 +73,6 @@ class Scheduler {
     }
   }
 
-  [[nodiscard]] auto results_of(uint32_t index) const {
-    const GraphValue first = values_.first_result(index);
-    const auto count = static_cast<GraphValue>(graph_.nodes[index].call.results.size());
-    return std::views::iota(first, first + count);
-  }
-
   [[nodiscard]] bool needs_autograd(uint32_t index) const {
     const ir::Call& call = graph_.nodes[index].call;
     const auto is_fresh = [](const ir::Result& result) {
@@ -88,7 +82,7 @@ class Scheduler {
   }
 
   [[nodiscard]] bool is_view_dispatched(uint32_t index) const {
-    return std::ranges::any_of(results_of(index),
+    return std::ranges::any_of(values_.results(index),
                                [&](GraphValue value) { return needs_[value] == Need::kIdentity; });
   }
 
@@ -110,7 +104,8 @@ class Scheduler {
       if (node.kind == NodeKind::kCall ||
           (node.kind == NodeKind::kViewCall && is_view_dispatched(node.origin))) {
         if (graph_.nodes[node.origin].call.is_opaque) {
-          for (const GraphValue result : results_of(node.origin)) need(result, Need::kIdentity);
+          for (const GraphValue result : values_.results(node.origin))
+            need(result, Need::kIdentity);
         }
         for (const GraphValue operand : graph_.nodes[node.origin].operands) {
           // An operand that only lends its sizes, as in `view_as`, must exist too.
@@ -200,7 +195,7 @@ class Scheduler {
       append({Schedule::Dispatch{node.origin, operands, needs_autograd(node.origin)},
               values_.is_irreversible(source)},
              operands);
-      for (const GraphValue value : results_of(node.origin)) {
+      for (const GraphValue value : values_.results(node.origin)) {
         exists_[value] = true;
         last_use_[value] = schedule_.steps.size() - 1;
       }

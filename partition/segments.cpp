@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/escape.h"
+#include "ir/graph_sizes.h"
 
 namespace framejit::partition {
 namespace {
@@ -24,15 +25,12 @@ std::vector<ValueId> snapshot_values(const ir::Trace& trace, ValueId marker) {
 // Only those that are wholly about the graph's own symbols.
 void add_facts(ir::Graph& graph, const std::vector<ir::Condition>& facts) {
   if (facts.empty()) return;
-  std::unordered_set<ir::SymbolId> used;
+  std::set<ir::SymbolId> used;
   for_each_size(std::as_const(graph), [&](const ir::Size& size) {
     for_each_symbol(size, [&](const ir::Symbol& symbol) { used.insert(symbol.id); });
   });
   for (const ir::Condition& fact : facts) {
-    bool is_relevant = true;
-    for_each_symbol(fact.value,
-                    [&](const ir::Symbol& symbol) { is_relevant &= used.contains(symbol.id); });
-    if (is_relevant) graph.facts.push_back(fact);
+    if (names_only(fact.value, used)) graph.facts.push_back(fact);
   }
 }
 

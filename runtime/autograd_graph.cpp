@@ -3,20 +3,18 @@
 #include <algorithm>
 
 #include "codegen/host_target.h"
+#include "ir/autodiff/calls.h"
 #include "ir/autodiff/plan.h"
 #include "runtime/autograd_node.h"
 #include "runtime/cuda/simulation.h"
 #include "runtime/step_sequence.h"
+#include "runtime/tensor_layout.h"
 
 namespace framejit::runtime {
 namespace {
 
 using ir::GraphValue;
 using ir::autodiff::Plan;
-
-const c10::StorageImpl* storage_of(const at::Tensor& tensor) {
-  return tensor.storage().unsafeGetStorageImpl();
-}
 
 // A part that runs without autograd, and then gives its results their history.
 class DifferentiatedPart {

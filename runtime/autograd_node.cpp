@@ -153,7 +153,7 @@ class RegionNode final : public autograd::Node {
     }
     if (intermediates.empty()) return;
 
-    const std::vector<bool> is_source = ir::autodiff::find_sources(plan.primal, intermediates);
+    const std::vector<bool> is_source = ir::find_sources(plan.primal, intermediates);
     autograd::edge_list edges = next_edges();
     for (size_t input = 0; input < edges.size(); ++input) {
       if (!is_source[input]) edges[input] = {};

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "ir/autodiff/backward.h"
-#include "runtime/value_table.h"
+#include "runtime/compiled_subgraph.h"
 
 namespace framejit::runtime {
 

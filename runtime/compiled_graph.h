@@ -36,8 +36,8 @@ struct GraphRun {
   bool is_committed = false;
 };
 
-// A kernel's result is not eager's. The user must see this, whether or not the run is committed.
-struct Mismatch : std::runtime_error {
+// The user must see this, whether or not the run is committed: eager does not take over.
+struct ShownError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
@@ -69,7 +69,7 @@ class CompiledGraph {
     bool fuse = true;              // false replays every operator through the dispatcher
     bool reduce_overhead = false;  // launches neighbouring CUDA kernels as one CUDA graph
     bool raises_faults = false;    // of what is compiled during a run, rather than doing without it
-    // If set, each run is compared with eager's operators, and a Mismatch names one of these.
+    // If set, each run is compared with eager's operators, and a ShownError names one of these.
     std::shared_ptr<const SourceLines> verified_lines;
   };
 

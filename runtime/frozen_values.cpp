@@ -12,7 +12,8 @@
 #include "ir/convolution_layout.h"
 #include "ir/freezing/constants.h"
 #include "ir/freezing/weights.h"
-#include "runtime/value_table.h"
+#include "runtime/compiled_subgraph.h"
+#include "runtime/tensor_layout.h"
 
 // Declared here because their headers bring in pybind11 and most of ATen.
 TORCH_API extern PyObject* ParameterClass;
@@ -69,10 +70,6 @@ struct Memo {
 
 Memo& memo_in(PyObject* capsule) {
   return *static_cast<Memo*>(PyCapsule_GetPointer(capsule, nullptr));
-}
-
-const c10::StorageImpl* storage_of(const at::Tensor& tensor) {
-  return tensor.storage().unsafeGetStorageImpl();
 }
 
 class MemoisedValues final : public FrozenValues {

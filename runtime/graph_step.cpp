@@ -97,8 +97,8 @@ bool run_graph(const GraphStep* step, Registers registers) {
       if (registers[step->outputs[index]] == nullptr) return false;
     }
     return warnings.report();
-  } catch (const Mismatch& mismatch) {
-    PyErr_SetString(PyExc_RuntimeError, mismatch.what());
+  } catch (const ShownError& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
     return false;
   } catch (const std::exception&) {
     if (run.is_committed) torch::translate_exception_to_python(std::current_exception());

@@ -85,7 +85,7 @@ class GraphWithVariants final : public CompiledGraph {
 
   void run(GraphRun& run) const override {
     const CompiledGraph* graph = find(run.symbols);
-    (graph != nullptr ? graph : add_variant(run))->run(run);
+    (graph != nullptr ? graph : add_variant(run.symbols))->run(run);
   }
 
   [[nodiscard]] size_t kernel_count() const override {
@@ -116,11 +116,11 @@ class GraphWithVariants final : public CompiledGraph {
   }
 
   // Nobody waits for the thread that plans: a waiter might hold the GIL, or be a forked child.
-  const CompiledGraph* add_variant(GraphRun& run) const {
+  const CompiledGraph* add_variant(const int64_t* symbols) const {
     if (is_closed_.exchange(true)) return replayed_.get();
-    const CompiledGraph* graph = find(run.symbols);
+    const CompiledGraph* graph = find(symbols);
     if (graph == nullptr) {
-      std::unique_ptr<Variant> variant = plan(run);
+      std::unique_ptr<Variant> variant = plan(symbols);
       if (!variant) return replayed_.get();
       graph = variant->graph();
       variants_[count_] = std::move(variant);
@@ -131,16 +131,15 @@ class GraphWithVariants final : public CompiledGraph {
   }
 
   // Sizes that have left one range will leave others, so later variants are general.
-  [[nodiscard]] std::unique_ptr<Variant> plan(GraphRun& run) const {
+  [[nodiscard]] std::unique_ptr<Variant> plan(const int64_t* symbols) const {
     try {
       auto variant =
-          std::make_unique<Variant>(with_hints(graph_, run.symbols), options_, Reach::kGeneral);
+          std::make_unique<Variant>(with_hints(graph_, symbols), options_, Reach::kGeneral);
       return variant->graph() != nullptr ? std::move(variant) : nullptr;
     } catch (const std::exception& fault) {
       if (options_.raises_faults || test_mode.is_strict) {
         is_closed_ = false;
-        run.is_committed = true;  // Otherwise eager would take over in silence.
-        throw;
+        throw ShownError(std::string("framejit failed: ") + fault.what());
       }
       TORCH_WARN("framejit: other sizes run unfused after a fault: ", fault.what());
       return nullptr;

@@ -7,6 +7,7 @@
 #include "runtime/settings.h"
 #include "tracer/cpython/frames.h"
 #include "tracer/cpython/internals.h"
+#include "tracer/cpython/interrupts.h"
 
 namespace framejit::runtime {
 namespace {
@@ -67,7 +68,7 @@ bool run_effect(const Application* effect, Registers registers) {
 }
 
 bool run_query(const Application* query, Registers registers) {
-  PyRef result = apply(*query, registers);
+  PyRef result = call_past_signals([&] { return apply(*query, registers); });
   const bool has_raised = !result;
   registers[query->result] = (has_raised ? take_error() : std::move(result)).release();
   return has_raised == (query->op == ir::Op::kQueryError);

@@ -157,4 +157,4 @@ PyRef create_module() {
 }  // namespace framejit::runtime
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): CPython chooses the name.
-PyMODINIT_FUNC PyInit__C() { return framejit::runtime::guarded(framejit::runtime::create_module); }
+PyMODINIT_FUNC PyInit__C() { return framejit::guarded(framejit::runtime::create_module); }

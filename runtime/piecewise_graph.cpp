@@ -1,4 +1,5 @@
 #include "runtime/piecewise_graph.h"
+#include "runtime/compiled_subgraph.h"
 
 #include <sstream>
 

@@ -1,11 +1,10 @@
 #include "runtime/replayed_graph.h"
 
-#include <algorithm>
-
 #include "ir/graph_values.h"
 #include "ir/layout.h"
 #include "runtime/boxed_call.h"
 #include "runtime/run_sizes.h"
+#include "runtime/value_table.h"
 
 namespace framejit::runtime {
 namespace {
@@ -42,24 +41,17 @@ class ReplayedGraph final : public CompiledGraph {
   }
 
   void run(GraphRun& run) const override {
-    std::vector<GraphInput> values(value_count_);
-    std::copy_n(run.inputs, input_count_, values.begin());
-    std::vector<c10::IValue> owned(value_count_);
+    ValueTable table(value_count_, {run.inputs, input_count_});
     std::vector<int64_t> sizes(sizes_.slot_count());
     compute_sizes(sizes_, run.symbols, sizes.data());
     BoxedCall::Stack stack;
     for (const Step& step : steps_) {
       run.is_committed |= step.is_irreversible;
-      step.call.run(values.data(), sizes.data(), stack);
-      ir::GraphValue value = step.first_result;
-      for (c10::IValue& result : stack) {
-        owned[value] = std::move(result);
-        if (owned[value].isTensor()) values[value].tensor = &owned[value].toTensor();
-        ++value;
-      }
-      for (const ir::GraphValue dead : step.dying) owned[dead] = c10::IValue();
+      step.call.run(table.values().data(), sizes.data(), stack);
+      table.set_results(step.first_result, stack);
+      for (const ir::GraphValue dead : step.dying) table.take(dead);
     }
-    for (size_t i = 0; i < outputs_.size(); ++i) run.outputs[i] = std::move(owned[outputs_[i]]);
+    for (size_t i = 0; i < outputs_.size(); ++i) run.outputs[i] = table.take(outputs_[i]);
   }
 
   [[nodiscard]] size_t kernel_count() const override { return 0; }

@@ -6,6 +6,7 @@
 #include "ir/graph_text.h"
 #include "ir/trace_text.h"
 #include "runtime/frozen_values.h"
+#include "tracer/python_form.h"
 
 namespace framejit::runtime {
 namespace {
@@ -14,7 +15,7 @@ class List {
  public:
   template <class... Values>
   void add(const char* format, Values... values) {
-    const PyRef item = PyRef::check(Py_BuildValue(format, values...));
+    const PyRef item = tracer::build_value(format, values...);
     if (PyList_Append(list_.get(), item.get()) < 0) throw PythonError();
   }
   [[nodiscard]] PyObject* get() const { return list_.get(); }

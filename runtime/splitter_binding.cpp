@@ -5,6 +5,7 @@
 
 #include "partition/splitters.h"
 #include "runtime/callables.h"
+#include "tracer/python_form.h"
 
 namespace framejit::runtime {
 namespace {
@@ -60,12 +61,9 @@ PyObject* assign_pieces(PyObject* /*module*/, PyObject* arguments) {
   return guarded([&] {
     std::vector<Dependent> nodes;
     for (PyObject* fields : items_of(list)) nodes.push_back(read_node(fields));
-    PyRef pieces = PyRef::check(PyList_New(0));
-    for (const partition::PieceId piece : split(nodes, strategy, min_block_size)) {
-      const PyRef number = PyRef::check(PyLong_FromLong(piece));
-      if (PyList_Append(pieces.get(), number.get()) < 0) throw PythonError();
-    }
-    return pieces;
+    return tracer::list_of(split(nodes, strategy, min_block_size), [](partition::PieceId piece) {
+      return PyRef::check(PyLong_FromLong(piece));
+    });
   });
 }
 

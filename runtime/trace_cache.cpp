@@ -10,8 +10,9 @@
 #include "runtime/log.h"
 #include "runtime/settings.h"
 #include "runtime/trace_limits.h"
-#include "tracer/builder.h"
 #include "tracer/cpython/internals.h"
+#include "tracer/cpython/interrupts.h"
+#include "tracer/heap.h"
 #include "tracer/known.h"
 
 namespace framejit::runtime {
@@ -26,8 +27,16 @@ bool has_same_keywords(PyObject* expected, PyObject* given) {
   if (expected == given) return true;
   if (expected == nullptr || given == nullptr) return false;
   return std::ranges::equal(items_of(expected), items_of(given), [](PyObject* a, PyObject* b) {
-    return a == b || PyUnicode_Compare(a, b) == 0;
+    return a == b || (PyUnicode_CheckExact(b) && PyUnicode_Compare(a, b) == 0);
   });
+}
+
+// A recording starts with them in a modelled dict.
+bool can_model(PyObject* keywords) {
+  if (keywords == nullptr) return true;
+  const auto is_exact = [](PyObject* name) { return PyUnicode_CheckExact(name); };
+  return Py_SIZE(keywords) <= tracer::kLargestTable &&
+         std::ranges::all_of(items_of(keywords), is_exact);
 }
 
 std::string name_of(PyObject* callee) {
@@ -158,6 +167,14 @@ std::optional<PyRef> TraceCache::try_call(PyObject* callee, std::span<PyObject* 
       progress.result.resume == ir::Resume::kDeliver)
     return std::move(progress.result.value);
   if (progress.trace) return follow(*table, std::move(progress));
+  if (!can_model(keywords)) {
+    ++counters.fallbacks;
+    const char* reason = "it has too many keywords, or one that is not exactly a str";
+    if (!note_fallback("the compiled call", reason)) return PyRef{};
+    if (!options_.fullgraph) return std::nullopt;
+    PyErr_Format(trace_error, "fullgraph=True, but the call is not traced: %s", reason);
+    return PyRef{};
+  }
   if (!may_record(*table, table->root, {})) {
     return PyErr_Occurred() != nullptr ? std::optional(PyRef{}) : std::nullopt;
   }
@@ -348,7 +365,7 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
     } catch (BackendFailure& failure) {
       backend_error = std::move(failure.error);
     } catch (const std::exception& fault) {
-      PyErr_Clear();
+      dismiss_error();
       recorded.fault = fault.what();
     }
   }

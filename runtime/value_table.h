@@ -1,14 +1,13 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
-#include <memory>
+#include <algorithm>
+#include <span>
 #include <vector>
 
-#include "ir/autodiff/subgraph.h"
 #include "runtime/compiled_graph.h"
-#include "runtime/run_sizes.h"
+#include "runtime/tensor_layout.h"
 
 namespace framejit::runtime {
 
@@ -16,7 +15,11 @@ namespace framejit::runtime {
 class ValueTable {
  public:
   explicit ValueTable(size_t count) : values_(count), owned_(count) {}
+  ValueTable(size_t count, std::span<const GraphInput> inputs) : ValueTable(count) {
+    std::ranges::copy(inputs, values_.begin());
+  }
 
+  [[nodiscard]] const std::vector<GraphInput>& values() const { return values_; }
   const GraphInput& operator[](ir::GraphValue value) const { return values_[value]; }
   [[nodiscard]] const at::Tensor& tensor(ir::GraphValue value) const {
     return *values_[value].tensor;
@@ -27,31 +30,24 @@ class ValueTable {
     owned_[value] = std::move(item);
     if (owned_[value].isTensor()) values_[value].tensor = &owned_[value].toTensor();
   }
+  void set_results(ir::GraphValue first, std::vector<c10::IValue>& results) {
+    for (c10::IValue& result : results) set(first++, std::move(result));
+  }
   c10::IValue take(ir::GraphValue value) { return std::move(owned_[value]); }
 
   // Replaces a tensor by a copy if it lacks the strides of `type`. Throws if more than that
   // differs.
-  void conform(ir::GraphValue value, const RunType& type, const int64_t* sizes);
+  void conform(ir::GraphValue value, const RunType& type, const int64_t* sizes) {
+    at::Tensor copy = copy_if_strides_differ(
+        tensor(value), type, sizes, false,
+        "framejit: a tensor that is needed for gradient computation has changed its size, "
+        "dtype or device");
+    if (copy.defined()) set(value, std::move(copy));
+  }
 
  private:
   std::vector<GraphInput> values_;
   std::vector<c10::IValue> owned_;
-};
-
-// One piece, which takes its inputs from a table and leaves its outputs there.
-class CompiledSubgraph {
- public:
-  CompiledSubgraph(const ir::autodiff::Subgraph& calls, const CompiledGraph::Options& options);
-  CompiledSubgraph(const ir::autodiff::Subgraph& calls, std::unique_ptr<CompiledGraph> graph);
-
-  // Sets `is_committed` as GraphRun's is set, also if it throws.
-  void run(ValueTable& table, const int64_t* symbols, bool& is_committed) const;
-  [[nodiscard]] const CompiledGraph& graph() const { return *graph_; }
-
- private:
-  std::unique_ptr<CompiledGraph> graph_;
-  std::vector<ir::GraphValue> inputs_;
-  std::vector<ir::GraphValue> outputs_;
 };
 
 }  // namespace framejit::runtime

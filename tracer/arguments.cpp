@@ -27,6 +27,10 @@ PyRef Arguments::pass_to(PyObject* callee) const {
   return PyRef::steal(PyObject_Vectorcall(callee, objects.data(), positional(), keywords));
 }
 
+PyRef Arguments::ask(PyObject* callee) const {
+  return call_past_signals([&] { return pass_to(callee); });
+}
+
 PyRef Arguments::pass_or_decline(PyObject* callee) const {
   if (PyRef result = pass_to(callee)) return result;
   dismiss_error();

@@ -28,6 +28,8 @@ struct Arguments {
   void expect(size_t count) const { expect(count, count); }
   // Really calls. Null, with Python's error set, if that raises.
   [[nodiscard]] PyRef pass_to(PyObject* callee) const;
+  // The same for a call without effects. Any error is its own, and not a signal handler's.
+  [[nodiscard]] PyRef ask(PyObject* callee) const;
   // Declines if that raises, so that a residual call raises it again.
   PyRef pass_or_decline(PyObject* callee) const;
 };

@@ -16,6 +16,13 @@
 
 namespace framejit::tracer {
 
+inline std::vector<ir::ValueId> ids_of(const Values& values) {
+  std::vector<ir::ValueId> ids;
+  ids.reserve(values.size());
+  for (const Value value : values) ids.push_back(value.id);
+  return ids;
+}
+
 // Writes the trace while the call runs, and knows what has been established about each value.
 class Builder {
  public:
@@ -56,7 +63,7 @@ class Builder {
   // For a query whose answer has changed since the start of the segment, where replay asks it.
   Value query_with_answer(Value callee, const Arguments& arguments, PyRef answer);
 
-  // Guards. One that still holds is not repeated.
+  // Guards, in builder_guards.cpp. One that still holds is not repeated.
   void guard(ir::Op op, int64_t immediate, const Values& operands);
   PyTypeObject* guard_type(Value value);
   PyTypeObject* guard_class(Value value);
@@ -214,7 +221,7 @@ class Builder {
   int64_t add_constant(PyObject* object, bool is_owned);
   ir::Instruction application(ir::Op op, Value callee, const Arguments& arguments);
   void make_available(const std::vector<ir::ValueId>& operands);
-  std::optional<ir::ValueId> add_guard(ir::Instruction guard, guards::GuardSet::Lifetime lifetime);
+  void add_guard(ir::Instruction guard, guards::GuardSet::Lifetime lifetime);
   Source source_of(const ir::Instruction& instruction);
 
   FrameStack& frames_;
@@ -250,8 +257,5 @@ class Builder {
   bool has_instruction_acted_ = false;
   bool is_first_instruction_ = false;
 };
-
-// A short description for reports. Runs none of the user's code.
-std::string label_of(PyObject* object);
 
 }  // namespace framejit::tracer

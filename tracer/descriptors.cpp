@@ -2,6 +2,7 @@
 #include <structmember.h>
 
 #include "guards/tensors.h"
+#include "tracer/cpython/internals.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
 
@@ -35,10 +36,6 @@ Value bind_c_class_method(Tracer& t, Value descriptor, Value type) {
   t.heap.remember_fixed(method, kBoundDescriptor, descriptor);
   t.heap.remember_fixed(method, cpython::kBuiltinSelf, type);
   return method;
-}
-
-Value getter_of(Tracer& t, Value descriptor) {
-  return t.values.constant(PyRef::check(PyObject_GetAttr(descriptor.object, intern("__get__"))));
 }
 
 // An attribute that C code computes from the object alone.
@@ -174,8 +171,12 @@ Outcome set_through_descriptor(Tracer& t, Value descriptor, Value instance, Valu
   return t.values.none();
 }
 
+Value getter_of(Tracer& t, Value descriptor) {
+  return t.values.constant(PyRef::check(PyObject_GetAttr(descriptor.object, intern("__get__"))));
+}
+
 Value class_attribute(Tracer& t, PyTypeObject* type, PyObject* name) {
-  PyObject* found = _PyType_Lookup(type, name);
+  PyObject* found = fj_lookup_in_class(type, name);
   if (found != nullptr && can_vary(found) && !is_immutable(type) &&
       t.values.count_values(std::hash<std::string>{}(type->tp_name + ("." + utf8(name))), found) >
           1) {

@@ -1,7 +1,6 @@
 // The evaluator's loop body: control flow, calls and attributes.
 #include "tracer/evaluator.h"
 
-#include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
 
 namespace framejit::tracer {

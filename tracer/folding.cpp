@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "tracer/cpython/interrupts.h"
-#include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
 
 namespace framejit::tracer {
@@ -24,10 +23,7 @@ PyRef freeze_nested(Tracer& t, Value value, int depth) {
   t.values.guard_type(value);
   Values parts;
   if (PySlice_Check(object)) {
-    for (const Py_ssize_t offset :
-         {cpython::kSliceStart, cpython::kSliceStop, cpython::kSliceStep}) {
-      parts.push_back(t.heap.fixed_field(value, offset));
-    }
+    parts = t.heap.slice_bounds(value);
   } else {
     parts = is_set ? t.heap.keys(value) : t.heap.items(value);
   }
@@ -64,7 +60,7 @@ void guard_type_expression(Tracer& t, Value value, int depth) {
 // A test that is repeated on the same values is decided once, so a loop does not seem to branch on
 // data when it only asks about a setting. Any other result is a new object each time.
 Builder::Reuse reuse_of(Value callee, const Arguments& arguments) {
-  const PyRef result = arguments.pass_to(callee.object);
+  const PyRef result = arguments.ask(callee.object);
   dismiss_error();
   return result && PyBool_Check(result.get()) ? Builder::Reuse::kUntilSettingsChange
                                               : Builder::Reuse::kNever;
@@ -108,7 +104,7 @@ Value fold(Tracer& t, Value callee, const Arguments& arguments) {
     note_integer_arithmetic(t, result, callee, frozen);
     return result;
   }
-  if (const PyRef result = frozen.pass_to(callee.object)) {
+  if (const PyRef result = frozen.ask(callee.object)) {
     // `str(text) is text`, whichever equal object `text` is in another run.
     const bool is_first = arguments.size() > 0 && result.get() == arguments[0].object;
     return is_first && is_plain(result.get()) ? arguments[0] : thaw(t, result.get());

@@ -3,6 +3,7 @@
 
 #include "guards/tensors.h"
 #include "ir/layout.h"
+#include "tracer/backend_capture.h"
 #include "tracer/protocols.h"
 
 namespace framejit::tracer {
@@ -71,10 +72,9 @@ Outcome model_foreach(Tracer& t, Value callee, const Arguments& a) {
   t.values.guard_thread_state();
   PyObject* forms = PyDict_GetItem(known_object("FOREACH_FORMS"), callee.object);
   PyObject* form = PyDict_GetItemString(forms, signature_of(a).c_str());
-  const bool has_backend = t.values.options().backend != nullptr;
-  if (form == nullptr || !(t.values.options().fuse || has_backend) ||
+  if (form == nullptr || !(t.values.options().fuse || has_backend(t)) ||
       !guards::operators_are_plain() || guards::is_autocasting() || !is_plain_call(t, a) ||
-      (has_backend && !passes_varying_number(t, a))) {
+      (has_backend(t) && !passes_varying_number(t, a))) {
     return call_torch(t, Kind::kTensorOperation, callee, a);
   }
   const Value known = t.values.constant(form);

@@ -3,6 +3,7 @@
 #include "tracer/function_modes.h"
 
 #include "guards/function_modes.h"
+#include "tracer/backend_capture.h"
 #include "tracer/protocols.h"
 
 namespace framejit::tracer {
@@ -23,7 +24,7 @@ Outcome model_pop_mode(Tracer& t, Value callee, const Arguments& a) {
     t.heap.remember(mode_owner(t), kDeviceMode, mode);
   }
   t.values.write(callee, a);
-  if (t.values.options().backend != nullptr) ++t.part.effects_at_start;  // No operator sees it.
+  if (has_backend(t)) ++t.part.effects_at_start;  // No operator sees it.
   return mode;
 }
 
@@ -33,7 +34,7 @@ Outcome model_push_mode(Tracer& t, Value callee, const Arguments& a) {
   if (guards::has_function_modes() || a[0] != known_mode(t))
     throw Decline{"it starts a torch function mode"};
   t.values.write(callee, a);
-  if (t.values.options().backend != nullptr) ++t.part.effects_at_start;
+  if (has_backend(t)) ++t.part.effects_at_start;
   return t.values.none();
 }
 

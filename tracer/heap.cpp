@@ -67,6 +67,11 @@ Value Heap::fixed_field(Value owner, Py_ssize_t offset) {
   return fixed_[{owner.id, offset}] = value;
 }
 
+Values Heap::slice_bounds(Value slice) {
+  return {fixed_field(slice, cpython::kSliceStart), fixed_field(slice, cpython::kSliceStop),
+          fixed_field(slice, cpython::kSliceStep)};
+}
+
 Value Heap::field(Value owner, Py_ssize_t offset) {
   note_read(owner, offset);
   Contents& contents = contents_[owner.id];

@@ -54,6 +54,7 @@ class Heap {
 
   // Fields, by byte offset. An empty value is a null.
   Value fixed_field(Value owner, Py_ssize_t offset);
+  Values slice_bounds(Value slice);  // start, stop and step
   Value field(Value owner, Py_ssize_t offset);
   void set_field(Value owner, Py_ssize_t offset, Value value);
   Value remembered(Value owner, Py_ssize_t offset);
@@ -107,7 +108,7 @@ class Heap {
     return written_.contains({Place::Kind::kEntry, make_key(key).bucket});
   }
 
-  // Likewise, for a shared dict or set that has had more sets of keys than are worth a trace each.
+  // Whether a shared dict or set has had more sets of keys than are worth a trace each.
   bool has_many_key_sets(Value table);
 
   // Of any of these containers. May be a run-time value, so that growth needs no new trace.

@@ -1,8 +1,8 @@
 // The heap's model of dicts and sets.
 #include <algorithm>
 
-#include "guards/objects.h"
 #include "guards/tensors.h"
+#include "tracer/cpython/interrupts.h"
 #include "tracer/disturbance.h"
 #include "tracer/heap.h"
 
@@ -90,7 +90,7 @@ Heap::Key Heap::make_key(Value value) {
   if (PyRef frozen = freeze_key(value)) {
     const Py_hash_t hash = PyObject_Hash(frozen.get());
     if (hash == -1) {
-      PyErr_Clear();
+      dismiss_error();
       throw Decline{"its key is not hashable"};
     }
     const bool is_number = PyNumber_Check(frozen.get()) != 0;

@@ -1,7 +1,6 @@
 // iter(), next() and the interpreter's own iterators.
 #include <algorithm>
 
-#include "tracer/cpython/layout.h"
 #include "tracer/protocols.h"
 
 namespace framejit::tracer {

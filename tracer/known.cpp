@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "tracer/cpython/py_ref.h"
+#include "tracer/cpython/interrupts.h"
 
 namespace framejit::tracer {
 
@@ -53,6 +53,33 @@ bool is_deeply_plain(PyObject* object) {
     return is_plain(slice->start) && is_plain(slice->stop) && is_plain(slice->step);
   }
   return is_plain(object);
+}
+
+bool is_c_descriptor(PyObject* object) {
+  return is_listed(as_object(Py_TYPE(object)), "C_DESCRIPTOR_TYPES");
+}
+
+std::string label_of(PyObject* object) {
+  constexpr size_t kLongestLabel = 60;
+  if (PyCode_Check(object)) {
+    return "code of " + utf8(reinterpret_cast<PyCodeObject*>(object)->co_qualname);
+  }
+  if (PyType_Check(object)) return as_type(object)->tp_name;
+  if (PyFunction_Check(object)) {
+    return utf8(reinterpret_cast<PyFunctionObject*>(object)->func_qualname);
+  }
+  if (PyCFunction_Check(object)) return reinterpret_cast<PyCFunctionObject*>(object)->m_ml->ml_name;
+  if (is_c_descriptor(object)) {
+    return PyDescr_TYPE(object)->tp_name + ("." + utf8(PyDescr_NAME(object)));
+  }
+  if (is_plain(object) && !PyFrozenSet_Check(object)) {
+    // PyObject_Repr would run signal handlers, whose errors are the program's.
+    if (const PyRef text = PyRef::steal(Py_TYPE(object)->tp_repr(object))) {
+      return utf8(PyRef::check(PyUnicode_Substring(text.get(), 0, kLongestLabel)).get());
+    }
+    dismiss_error();  // An integer can have too many digits.
+  }
+  return std::string("a ") + Py_TYPE(object)->tp_name;
 }
 
 }  // namespace framejit::tracer

@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace framejit::tracer {
@@ -22,6 +23,11 @@ bool is_plain_type(PyTypeObject* type);
 bool is_plain(PyObject* object);
 // Or a tuple or slice of such.
 bool is_deeply_plain(PyObject* object);
+
+bool is_c_descriptor(PyObject* object);
+
+// A short description for reports. Runs none of the user's code.
+std::string label_of(PyObject* object);
 
 // Whether such a value can be left to vary in a trace.
 inline bool can_vary(PyObject* object) {

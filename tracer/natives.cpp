@@ -173,7 +173,7 @@ PyRef descriptor_of(Objects a) {
   if (method->m_self == nullptr) return none();
   const PyRef name = PyRef::check(PyUnicode_InternFromString(method->m_ml->ml_name));
   const bool is_class_method = (method->m_ml->ml_flags & METH_CLASS) != 0;
-  PyObject* found = _PyType_Lookup(
+  PyObject* found = fj_lookup_in_class(
       is_class_method ? as_type(method->m_self) : Py_TYPE(method->m_self), name.get());
   const bool matches =
       found != nullptr &&
@@ -184,7 +184,7 @@ PyRef descriptor_of(Objects a) {
 
 // (class, name): the attribute as the class holds it.
 PyRef class_attribute(Objects a) {
-  if (PyObject* found = _PyType_Lookup(as_type(a[0]), a[1])) return PyRef::borrow(found);
+  if (PyObject* found = fj_lookup_in_class(as_type(a[0]), a[1])) return PyRef::borrow(found);
   PyErr_SetObject(PyExc_AttributeError, a[1]);
   throw PythonError();
 }
@@ -241,11 +241,7 @@ PyRef concatenate(Objects a) {
 
 template <PyRef (*Function)(Objects)>
 PyObject* entry(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
-  try {
-    return Function({arguments, static_cast<size_t>(count)}).release();
-  } catch (const PythonError&) {
-    return nullptr;
-  }
+  return guarded([&] { return Function({arguments, static_cast<size_t>(count)}); });
 }
 
 template <PyRef (*Function)(Objects)>

@@ -14,6 +14,7 @@ Value class_attribute(Tracer& t, PyTypeObject* type, PyObject* name);
 PyObject* find_special(Tracer& t, Value object, const char* name);
 // Declines if the object has no such method.
 Outcome call_special(Tracer& t, Value object, const char* name, const Arguments& arguments = {});
+Value getter_of(Tracer& t, Value descriptor);  // its `__get__`
 Outcome bind_descriptor(Tracer& t, Value descriptor, Value instance, Value type);
 // An empty value deletes.
 Outcome set_through_descriptor(Tracer& t, Value descriptor, Value instance, Value value);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "tracer/cpython/interrupts.h"
 #include "tracer/evaluator.h"
 #include "tracer/faults.h"
 #include "tracer/protocols.h"
@@ -120,7 +121,7 @@ class Recorder {
     note_variations();
     outcome_.is_complete = true;
   } catch (const std::exception& fault) {
-    PyErr_Clear();
+    dismiss_error();
     note_fault(fault.what());
   }
 

@@ -94,7 +94,7 @@ Recorded record_call(PyObject* callee, std::span<PyObject* const> arguments, PyO
                      const RecordingOptions& options);
 
 // Goes on where a trace left off. The inputs are all the snapshot's slots in its own order, with
-// cpython::empty_slot() for the empty ones. `variations` are in that order too.
+// cpython::empty_slot for the empty ones. `variations` are in that order too.
 Recorded record_from(cpython::LiveSnapshot start, std::span<const Variation> variations,
                      const RecordingOptions& options);
 

@@ -16,13 +16,13 @@ struct Range {
 
 Range constant_range(Tracer& t, Value slice, Value sequence) {
   t.values.guard_type(slice);
-  for (const Py_ssize_t offset : {cpython::kSliceStart, cpython::kSliceStop, cpython::kSliceStep}) {
-    const Value bound = t.heap.fixed_field(slice, offset);
+  const Values bounds = t.heap.slice_bounds(slice);
+  for (const Value& bound : bounds) {
     if (bound.object == Py_None) {
       t.values.specialize(bound);
     } else if (PyLong_CheckExact(bound.object) && t.values.has_many_values(bound)) {
       throw Decline{"its slice varies"};
-    } else if (constant_index(t, bound) == 0 && offset == cpython::kSliceStep) {
+    } else if (constant_index(t, bound) == 0 && &bound == &bounds.back()) {
       throw Decline{"it raises"};
     }
   }

@@ -4,6 +4,7 @@
 #include "guards/function_modes.h"
 #include "guards/tensors.h"
 #include "ir/layout.h"
+#include "tracer/backend_capture.h"
 #include "tracer/cpython/interrupts.h"
 #include "tracer/cpython/layout.h"
 #include "tracer/faults.h"
@@ -64,10 +65,7 @@ struct TorchArguments {
       return tensors.push_back(value);
     }
     if (PySlice_Check(value.object)) {
-      for (const Py_ssize_t offset :
-           {cpython::kSliceStart, cpython::kSliceStop, cpython::kSliceStep}) {
-        add(t, t.heap.fixed_field(value, offset), depth + 1);
-      }
+      for (const Value bound : t.heap.slice_bounds(value)) add(t, bound, depth + 1);
     } else if (is_list_or_tuple(value) && depth < kDeepestNesting) {
       if (t.heap.has_many_sizes(value)) throw Decline{"it is passed a list whose length varies"};
       for (const Value item : t.heap.items(value)) add(t, item, depth + 1);
@@ -302,7 +300,7 @@ Outcome model_set_grad_enabled(Tracer& t, Value callee, const Arguments& a) {
   t.values.guard_thread_state();
   if (!guards::operators_are_plain()) throw Decline{"a mode may intercept it"};
   t.values.write(callee, a);
-  if (t.values.options().backend != nullptr) ++t.part.effects_at_start;  // Its graph does it too.
+  if (has_backend(t)) ++t.part.effects_at_start;  // Its graph does it too.
   return t.values.none();
 }
 
@@ -336,7 +334,7 @@ Outcome call_torch(Tracer& t, Kind kind, Value callee, const Arguments& argument
   }
   if (kind != Kind::kTensorMetadata) return run_and_capture(t, kind, callee, arguments, scanned);
   for (const Value number : scanned.nested_varying) t.values.specialize(number);
-  if (const PyRef answer = arguments.pass_to(callee.object)) {
+  if (const PyRef answer = arguments.ask(callee.object)) {
     const Value symbolic = answer_with_sizes(t, callee, arguments, answer.get());
     return symbolic ? symbolic : thaw(t, answer.get());
   }
@@ -352,8 +350,7 @@ void expect_no_interception(Tracer& t, Value tensor) {
 }
 
 Outcome get_tensor_property(Tracer& t, Value descriptor, Value tensor) {
-  const Value getter =
-      t.values.constant(PyRef::check(PyObject_GetAttr(descriptor.object, intern("__get__"))));
+  const Value getter = getter_of(t, descriptor);
   const Rule* rule = Rules::instance().find(descriptor.object);
   if (rule != nullptr && rule->kind != Kind::kQuery)
     return call_torch(t, rule->kind, getter, {tensor});

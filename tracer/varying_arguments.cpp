@@ -23,12 +23,6 @@ bool holds_number(const ir::Argument& argument, PyObject* number) {
          *integer == PyLong_AsLongLongAndOverflow(number, &overflow) && overflow == 0;
 }
 
-Values bounds_of(Tracer& t, Value slice) {
-  return {t.heap.fixed_field(slice, cpython::kSliceStart),
-          t.heap.fixed_field(slice, cpython::kSliceStop),
-          t.heap.fixed_field(slice, cpython::kSliceStep)};
-}
-
 class Matcher {
  public:
   explicit Matcher(Tracer& t) : t_(t) {}
@@ -41,7 +35,7 @@ class Matcher {
     if (varies(value)) return unmatched_.push_back(value);
     if (!PySlice_Check(value.object) && !is_list_or_tuple(value)) return;
     for (const Value part :
-         PySlice_Check(value.object) ? bounds_of(t_, value) : t_.heap.items(value))
+         PySlice_Check(value.object) ? t_.heap.slice_bounds(value) : t_.heap.items(value))
       give_up_on(part);
   }
 
@@ -118,7 +112,7 @@ class SubscriptMatcher {
       const int64_t taken =
           part.object == Py_Ellipsis ? std::exchange(unspecified, 0) : dims_taken_by(part);
       if (PySlice_Check(part.object)) {
-        if (!match_slice(bounds_of(t_, part))) return false;
+        if (!match_slice(t_.heap.slice_bounds(part))) return false;
       } else if (is_position(part)) {
         if (!match_position(part)) return false;
       } else {

@@ -9,7 +9,6 @@
 #include "codegen/cuda/gpu_parameters.h"
 #include "codegen/cuda/gpu_threads.h"
 #include "codegen/cuda/row_flow.h"
-#include "ir/layout.h"
 
 namespace framejit::codegen {
 namespace {

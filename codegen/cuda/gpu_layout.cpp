@@ -291,11 +291,7 @@ class LayoutChooser {
                             access_length(stage_, nest, access, across, height) == 1)) {
         height /= 2;
       }
-      std::vector<size_t> order(nest.loops.size());
-      std::iota(order.begin(), order.end(), 0);
-      std::erase(order, across);
-      order.insert(order.end() - 1, across);
-      reorder_loops(nest, order);
+      move_loop(nest, across, nest.loops.size() - 2);
       stage_.height = height;
       choose_tile_grid();
       return true;

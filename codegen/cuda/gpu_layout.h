@@ -4,7 +4,7 @@
 
 namespace framejit::codegen {
 
-// Decides how threads share a stage's kernel, and fills in all that follows its buffers. Orders the
+// Decides how threads share a stage's kernel, and fills in its layout and grid. Orders the
 // loops of a single pass. False if several passes cannot share a launch, or would leave the GPU
 // idle; one pass always gets a layout.
 bool choose_layout(GpuStage& stage, const GpuTarget& target);

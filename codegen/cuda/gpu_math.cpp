@@ -47,7 +47,7 @@ Value* GpuMath::call(Primitive function, std::span<Value* const> operands) {
   switch (function) {
       // clang-format off
     case Primitive::kExp: return is_double ? exp_double(x) : exp_float(x);
-    case Primitive::kLog: return is_double ? log_double(x) : log(x);
+    case Primitive::kLog: return log_double(x);  // ElementMath has the float32 form.
     case Primitive::kTanh: return tanh(x);
     case Primitive::kErf: return erf(x);
     case Primitive::kExpm1: return expm1(x);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "codegen/branches.h"
 #include "ir/layout.h"
 
 namespace framejit::codegen {
@@ -101,23 +102,12 @@ void GpuMemory::combine_atomically(Value* condition, Value* address, Primitive c
     using Operation = llvm::AtomicRMWInst::BinOp;
     const Operation extreme =
         combine == Primitive::kMax ? Operation::FMaximum : Operation::FMinimum;
-    only_if(condition, [&] {
+    only_if(b_, condition, [&] {
       b_.CreateAtomicRMW(combine == Primitive::kAdd ? Operation::Add : extreme, address, values[0],
                          llvm::Align(byte_size(dtype)), llvm::AtomicOrdering::Monotonic,
                          b_.getContext().getOrInsertSyncScopeID("device"));
     });
   }
-}
-
-void GpuMemory::only_if(Value* condition, const std::function<void()>& body) {
-  llvm::Function* function = b_.GetInsertBlock()->getParent();
-  auto* taken = llvm::BasicBlock::Create(b_.getContext(), "", function);
-  auto* after = llvm::BasicBlock::Create(b_.getContext(), "", function);
-  b_.CreateCondBr(condition, taken, after);
-  b_.SetInsertPoint(taken);
-  body();
-  b_.CreateBr(after);
-  b_.SetInsertPoint(after);
 }
 
 Value* GpuMemory::to_word(Value* value) {
@@ -200,7 +190,7 @@ LaneValues GpuMemory::reduce_across_team(Primitive combine, DType dtype, LaneVal
 
 void GpuMemory::assert_not(Value* has_failed) {
   if (has_failed == b_.getFalse()) return;
-  only_if(has_failed, [&] {
+  only_if(b_, has_failed, [&] {
     const auto text = [&](llvm::StringRef characters) {
       return b_.CreateAddrSpaceCast(b_.CreateGlobalString(characters, "text", kGlobalSpace),
                                     b_.getPtrTy());

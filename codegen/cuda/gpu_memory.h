@@ -36,7 +36,6 @@ class GpuMemory {
   llvm::Value* thread();
 
  private:
-  void only_if(llvm::Value* condition, const std::function<void()>& body);
   void emit_guarded(const std::string& opcode, llvm::Value* condition, llvm::Value* address,
                     const LaneValues& operands);
   llvm::Value* to_word(llvm::Value* value);

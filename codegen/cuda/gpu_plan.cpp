@@ -6,6 +6,7 @@
 
 #include "codegen/cuda/gpu_layout.h"
 #include "ir/layout.h"
+#include "partition/plan_symbols.h"
 
 namespace framejit::codegen {
 namespace {
@@ -25,30 +26,11 @@ constexpr int64_t kWorthATail = 1 << 22;
 constexpr int64_t kMostParameterWords = 32764 / 8;  // since CUDA 12.1
 constexpr size_t kFewestTableRows = 16;
 
-// Calls `visit` with the buffer and the index of each load and store.
-template <typename Visit>
-void for_each_access(LoopNest& nest, Visit visit) {
-  for (Instruction& load : nest.body) {
-    if (load.is_load()) visit(load.buffer, load.index);
-  }
-  for (Store& store : nest.stores) {
-    if (store.kind != StoreKind::kCheck) visit(store.buffer, store.index);
-  }
-}
-
 void set_hints(KernelPlan& kernel, std::span<const int64_t> symbols) {
-  const auto update = [&](Size& size) {
-    if (size.is_constant()) return;
-    size = substitute(size, [&](const ir::Symbol& symbol) {
+  for (Size* size : sizes_in(kernel)) {
+    if (size->is_constant()) continue;
+    *size = substitute(*size, [&](const ir::Symbol& symbol) {
       return Size(ir::Symbol{.id = symbol.id, .hint = symbols[symbol.id]});
-    });
-  };
-  for (LoopNest& nest : kernel.passes) {
-    for (partition::Loop& loop : nest.loops) update(loop.size);
-    nest.for_each_index([&](Index& index) {
-      update(index.offset);
-      std::ranges::for_each(index.strides, update);
-      for (auto& term : index.indirect) update(term.second);
     });
   }
 }

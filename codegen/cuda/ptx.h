@@ -9,7 +9,7 @@ namespace framejit::codegen {
 // The oldest driver that reads the PTX made here, as cuDriverGetVersion counts: CUDA 12.1.
 inline constexpr int kOldestDriver = 12010;
 
-// A module of one kernel, whose parameters are as `emit_gpu_kernel` says.
+// A module of one kernel, whose parameters are as gpu_parameters.h says.
 struct PtxKernel {
   std::string name;
   std::string text;

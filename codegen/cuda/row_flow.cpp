@@ -149,17 +149,4 @@ std::optional<RowFlow> find_row_flow(const KernelPlan& kernel, bool is_looped) {
   return FlowFinder(kernel, is_looped).find();
 }
 
-std::vector<bool> find_moving_values(const LoopNest& nest, size_t first_loop, size_t end_loop) {
-  std::vector<bool> moves;
-  for (const partition::Instruction& instruction : nest.body) {
-    bool is_moving = false;
-    for (size_t loop = first_loop; loop < end_loop && instruction.has_index(); ++loop) {
-      is_moving |= instruction.index.strides[loop] != 0;
-    }
-    for_each_operand(instruction, [&](size_t operand) { is_moving |= moves[operand]; });
-    moves.push_back(is_moving);
-  }
-  return moves;
-}
-
 }  // namespace framejit::codegen

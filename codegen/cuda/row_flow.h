@@ -27,8 +27,4 @@ struct RowFlow {
 // (`is_looped`) cannot keep it in registers, and computes scratch values again instead.
 std::optional<RowFlow> find_row_flow(const partition::KernelPlan& kernel, bool is_looped);
 
-// By value: whether it depends on the counter of a loop from `first_loop` to before `end_loop`.
-std::vector<bool> find_moving_values(const partition::LoopNest& nest, size_t first_loop,
-                                     size_t end_loop);
-
 }  // namespace framejit::codegen

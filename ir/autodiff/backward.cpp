@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/autodiff/calls.h"
 #include "ir/autodiff/vjp.h"
 #include "ir/rules/rules.h"
 

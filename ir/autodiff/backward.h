@@ -2,7 +2,7 @@
 
 #include <compare>
 
-#include "ir/autodiff/subgraph.h"
+#include "ir/subgraph.h"
 
 namespace framejit::ir::autodiff {
 

@@ -4,9 +4,11 @@
 #include <array>
 #include <numeric>
 
+#include "ir/autodiff/calls.h"
 #include "ir/autodiff/composites.h"
-#include "ir/autodiff/subgraph.h"
 #include "ir/autodiff/vjp.h"
+#include "ir/layout.h"
+#include "ir/operator_table.h"
 
 namespace framejit::ir::autodiff {
 namespace {
@@ -16,6 +18,21 @@ constexpr auto kInPlaceCalls = std::to_array<std::string_view>(
     {"aten::add_.Tensor", "aten::sub_.Tensor", "aten::mul_.Tensor", "aten::div_.Tensor",
      "aten::relu_", "aten::silu_", "aten::hardtanh_", "aten::hardswish_", "aten::sigmoid_",
      "aten::tanh_", "aten::masked_fill_.Scalar", "aten::index_add_", "aten::scatter_add_"});
+
+// The plain form goes to the dispatcher under anomaly detection, and for second derivatives.
+bool has_same_type_out_of_place(const Call& call, const std::vector<Graph::Input>& operands) {
+  const TensorType& result = *call.results.front().type;
+  const bool makes_contiguous = call.name.starts_with("aten::masked_fill_") ||
+                                call.name == "aten::index_add_" ||
+                                call.name == "aten::scatter_add_";
+  if (makes_contiguous && result.strides != contiguous_strides(result.sizes)) return false;
+  return std::ranges::none_of(operands, [&](const Graph::Input& operand) {
+    const auto* type = std::get_if<TensorType>(&operand);
+    return type != nullptr && type->dtype != result.dtype && is_floating(type->dtype) &&
+           byte_size(type->dtype) >= byte_size(result.dtype) &&
+           (!type->sizes.empty() || result.sizes.empty());
+  });
+}
 
 class Expander {
  public:
@@ -75,11 +92,12 @@ class Expander {
 
   [[nodiscard]] std::optional<Call> plain_form(const Graph::Node& node) const {
     if (std::ranges::count(kInPlaceCalls, node.call.name) == 0 ||
-        is_seen_[node.operands[node.call.writes.front()]]) {
+        is_seen_[node.operands[node.call.writes.front()]] ||
+        !has_same_type_out_of_place(node.call, operand_types(node))) {
       return std::nullopt;
     }
     Call plain = node.call;
-    plain.name.erase(plain.name.rfind('_'), 1);
+    plain.name = out_of_place_name(plain.name);
     plain.writes.clear();
     plain.results.front().alias.reset();
     const std::optional<Reads> reads = probe_vjp(plain, operand_types(node));

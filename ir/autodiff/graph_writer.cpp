@@ -9,8 +9,6 @@
 namespace framejit::ir::autodiff {
 namespace {
 
-constexpr int64_t kContiguousFormat = 0;
-
 std::vector<size_t> all_dims(size_t rank) {
   std::vector<size_t> dims(rank);
   std::iota(dims.begin(), dims.end(), 0);
@@ -160,7 +158,8 @@ Value Value::narrow(size_t dim, const Size& start, const Size& length) const {
 }
 
 Value Value::contiguous_copy() const {
-  return call("clone", {*this, kContiguousFormat}, contiguous_type(sizes()));
+  return call("clone", {*this, static_cast<int64_t>(MemoryFormat::kContiguous)},
+              contiguous_type(sizes()));
 }
 
 Value Value::to(DType new_dtype) const {

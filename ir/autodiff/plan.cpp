@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "ir/autodiff/calls.h"
 #include "ir/autodiff/expand.h"
 #include "ir/autodiff/regions.h"
 #include "ir/autodiff/viewed_inputs.h"

@@ -11,7 +11,6 @@ using enum VjpRow::Trait;
 using Formula = Value (*)(const Value& gradient, const Value& saved);
 
 constexpr bool kMixesDtypes = true;
-constexpr size_t kAbsent = 9;  // a position that no overload here has
 #ifdef FRAMEJIT_CLAMP_EXCLUDES_BOUNDS
 constexpr bool kClampExcludesBounds = true;
 #else

@@ -14,14 +14,8 @@ Value with_reduced_dims(const Value& reduced, const Shape& input_sizes, const Di
   return reduced.reshape(sizes);
 }
 
-Size count_of(const Shape& sizes, const DimSet& dims) {
-  Size count = 1;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) count *= dims[dim] ? sizes[dim] : 1;
-  return count;
-}
-
 // Where the overload names its dimensions, if it does.
-constexpr size_t kEverything = 9;
+constexpr size_t kEverything = kAbsent;
 constexpr size_t kNamed = 1;
 
 VjpRule total(size_t dims_at, bool averages) {
@@ -29,7 +23,7 @@ VjpRule total(size_t dims_at, bool averages) {
     const Shape& sizes = vjp.tensor(0).sizes();
     const DimSet dims = vjp.dims(dims_at, sizes.size());
     const Value g = with_reduced_dims(vjp.gradient(), sizes, dims);
-    vjp.give(0, (averages ? g.divided_by_count(count_of(sizes, dims)) : g).expand(sizes));
+    vjp.give(0, (averages ? g.divided_by_count(reduced_count(sizes, dims)) : g).expand(sizes));
   };
 }
 
@@ -79,7 +73,7 @@ VjpRule spread(size_t dims_at, size_t correction_at, bool takes_root) {
   return [=](Vjp& vjp) {
     const Value x = vjp.tensor(0);
     const DimSet dims = vjp.dims(dims_at, x.rank());
-    const Size count = count_of(x.sizes(), dims);
+    const Size count = reduced_count(x.sizes(), dims);
     // A size that varies is at least 2, so there is always a degree of freedom.
     const int64_t correction = vjp.is_constant(correction_at, 0) ? 0 : 1;
     require(!vjp.has(correction_at) || vjp.is_constant(correction_at, correction));
@@ -97,7 +91,7 @@ VjpRule spread(size_t dims_at, size_t correction_at, bool takes_root) {
 void vector_norm(Vjp& vjp) {
   const Value x = vjp.tensor(0);
   const DimSet dims = vjp.dims(2, x.rank());
-  require(vjp.is_constant(1, 2) && count_of(x.sizes(), dims) != 1);
+  require(vjp.is_constant(1, 2) && reduced_count(x.sizes(), dims) != 1);
   const Value norm = with_reduced_dims(vjp.result(), x.sizes(), dims);
   vjp.give(0, with_reduced_dims(vjp.gradient(), x.sizes(), dims) *
                   zero_if(compare("eq", norm, 0), x / norm));

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/autodiff/subgraph.h"
+#include "ir/autodiff/calls.h"
 #include "ir/autodiff/vjp.h"
 #include "ir/layout.h"
+#include "ir/subgraph.h"
 
 namespace framejit::ir::autodiff {
 namespace {

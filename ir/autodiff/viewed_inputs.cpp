@@ -1,6 +1,7 @@
 #include "ir/autodiff/viewed_inputs.h"
 
 #include <map>
+#include "ir/autodiff/calls.h"
 
 namespace framejit::ir::autodiff {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/autodiff/subgraph.h"
+#include "ir/subgraph.h"
 
 namespace framejit::ir::autodiff {
 

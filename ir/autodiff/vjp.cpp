@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/autodiff/subgraph.h"
+#include "ir/autodiff/calls.h"
 #include "ir/layout.h"
 #include "ir/operator_table.h"
+#include "ir/subgraph.h"
 
 namespace framejit::ir::autodiff {
 namespace {

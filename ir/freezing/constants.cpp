@@ -2,15 +2,10 @@
 
 #include <algorithm>
 #include <ranges>
+#include "ir/autodiff/calls.h"
 
 namespace framejit::ir::freezing {
 namespace {
-
-auto results_of(const Graph& graph, const GraphValues& values, size_t node) {
-  const GraphValue first = values.first_result(node);
-  return std::views::iota(first,
-                          first + static_cast<GraphValue>(graph.nodes[node].call.results.size()));
-}
 
 template <class Sized>
 bool has_symbols(const Sized& sized) {
@@ -41,7 +36,7 @@ std::vector<bool> find_shareable(const Graph& graph, const GraphValues& values,
     const bool reads_weights = std::ranges::any_of(
         graph.nodes[node].operands, [&](GraphValue operand) { return needs_weights[operand]; });
     is_shareable[node] = reads_weights && !graph.nodes[node].call.results.empty();
-    for (const GraphValue result : results_of(graph, values, node)) {
+    for (const GraphValue result : values.results(node)) {
       needs_weights[result] = reads_weights;
       if (!is_constant[result] || values[result].root != result || is_seen[result])
         is_shareable[node] = false;
@@ -69,7 +64,7 @@ std::vector<bool> find_constants(const Graph& graph, const GraphValues& values,
     is_constant[input] = is_weight[input] && may_be_constant(input);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Graph::Node& node = graph.nodes[index];
-    const auto results = results_of(graph, values, index);
+    const auto results = values.results(index);
     if (is_repeatable(node.call) && std::ranges::all_of(results, may_be_constant) &&
         std::ranges::all_of(node.operands, [&](GraphValue each) { return is_constant[each]; })) {
       for (const GraphValue result : results) is_constant[result] = true;
@@ -89,7 +84,7 @@ std::optional<Split> split_off_constants(const Graph& graph, const std::vector<b
   std::vector<uint32_t> rest;
   for (auto index = static_cast<uint32_t>(graph.nodes.size()); index-- > 0;) {
     const Graph::Node& node = graph.nodes[index];
-    const auto results = results_of(graph, values, index);
+    const auto results = values.results(index);
     const auto is_wanted = [&](GraphValue each) { return is_needed[each] || node.call.may_raise; };
     if (is_shareable[index]) {
       std::ranges::copy_if(results, std::back_inserter(shared), is_wanted);
@@ -102,15 +97,14 @@ std::optional<Split> split_off_constants(const Graph& graph, const std::vector<b
   if (shared.empty()) return std::nullopt;
   std::ranges::reverse(rest);
 
-  const std::vector<bool> is_source = autodiff::find_sources(graph, shared);
+  const std::vector<bool> is_source = find_sources(graph, shared);
   std::vector<uint32_t> once;
   for (uint32_t index = 0; index < graph.nodes.size(); ++index) {
-    if (std::ranges::any_of(results_of(graph, values, index),
+    if (std::ranges::any_of(values.results(index),
                             [&](GraphValue result) { return is_source[result]; }))
       once.push_back(index);
   }
-  Split split{autodiff::extract(graph, values, once, shared),
-              autodiff::extract(graph, values, rest, graph.outputs)};
+  Split split{extract(graph, values, once, shared), extract(graph, values, rest, graph.outputs)};
   split.once.graph.facts.clear();
   return split;
 }

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/autodiff/subgraph.h"
+#include "ir/subgraph.h"
 
 namespace framejit::ir::freezing {
 
@@ -12,9 +12,8 @@ std::vector<bool> find_constants(const Graph& graph, const GraphValues& values,
                                  const std::vector<bool>& is_weight);
 
 struct Split {
-  autodiff::Subgraph
-      once;  // takes only weights, and gives new tensors that nothing writes or keeps
-  autodiff::Subgraph rest;  // takes those too, and gives the graph's outputs
+  Subgraph once;  // takes only weights, and gives new tensors that nothing writes or keeps
+  Subgraph rest;  // takes those too, and gives the graph's outputs
 };
 
 // Nothing if the graph computes nothing from its weights alone.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/autodiff/arguments.h"
+#include "ir/autodiff/calls.h"
 #include "ir/convolution_layout.h"
 #include "ir/freezing/constants.h"
 #include "ir/layout.h"

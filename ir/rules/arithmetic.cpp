@@ -16,10 +16,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 Expr first_argument(RuleCall& op) { return op.tensor(0).widened(); }
 
 Rule math(Primitive primitive) {
-  return [primitive](RuleCall& op) {
-    require(is_floating(op.result_dtype()));
-    return apply(primitive, {op.value(0, op.result_dtype())});
-  };
+  return [primitive](RuleCall& op) { return apply(primitive, {op.floating(0)}); };
 }
 
 Rule rounding(Primitive primitive) {
@@ -261,14 +258,10 @@ Expr masked_fill(RuleCall& op) {
 }  // namespace
 
 Rule floating_unary(Expr (*compute)(const Expr&)) {
-  return [compute](RuleCall& op) {
-    require(is_floating(op.result_dtype()));
-    return compute(op.value(0, op.result_dtype()));
-  };
+  return [compute](RuleCall& op) { return compute(op.floating(0)); };
 }
 
 RuleRows arithmetic_rules() {
-  constexpr size_t kAbsent = 9;
   return {
       {"add.Tensor add.Scalar", scaled_sum(0, 1, kAdd)},
       {"sub.Tensor sub.Scalar subtract.Tensor subtract.Scalar", scaled_sum(0, 1, kSub)},

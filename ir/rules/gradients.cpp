@@ -9,16 +9,11 @@ namespace {
 
 using enum Primitive;
 
-Expr floating(RuleCall& op, size_t position) {
-  require(is_floating(op.result_dtype()));
-  return op.value(position, op.result_dtype());
-}
-
 // The arguments start with the gradient, and the input or result that was saved.
 Rule slope(Expr (*formula)(RuleCall&, const Expr& gradient, const Expr& saved)) {
   return [formula](RuleCall& op) {
-    const Expr gradient = floating(op, 0);
-    return formula(op, gradient, floating(op, 1));
+    const Expr gradient = op.floating(0);
+    return formula(op, gradient, op.floating(1));
   };
 }
 
@@ -56,8 +51,8 @@ Expr softplus(RuleCall& op, const Expr& g, const Expr& x) {
 
 Expr elu(RuleCall& op) {
   require(!op.flag(4));
-  const Expr g = floating(op, 0);
-  const Expr x = floating(op, 5);
+  const Expr g = op.floating(0);
+  const Expr x = op.floating(5);
   const Expr scale = op.value(2, x.dtype());
   const Expr rate = op.value(3, x.dtype());
   return where(is_at_most(op, x, x.constant(0)),
@@ -70,35 +65,35 @@ DimSet softmax_dim(const RuleCall& op, const Expr& y) {
 }
 
 RuleResults layer_norm_backward(RuleCall& op) {
-  const Expr g = floating(op, 0);
-  const Expr x = floating(op, 1);
+  const Expr g = op.floating(0);
+  const Expr x = op.floating(1);
   const Expr centre = op.value(3, x.dtype());
   const Expr scale = op.value(4, x.dtype());
   const Expr weight = op.value(5, x.dtype());
   const DimSet dims = trailing_dims(op.integers(2).size(), x.rank());
   DimSet rows = dims;
   rows.flip();
-  // Each use gets its own copy, so that it is computed again rather than kept.
-  const auto standard = [&] { return (copy_of(x) - centre) * scale; };
-  const auto weighted = [&] { return copy_of(g) * weight; };
-  const Expr shift = mean(weighted(), dims);
-  const Expr tilt = mean(weighted() * standard(), dims);
-  const Expr for_input = (weighted() - shift - (standard() * tilt)) * scale;
-  const Expr for_weight = sum(g * standard(), rows);
+  // Built on copies, so that they are computed again rather than kept from the forward pass.
+  const Expr standard = (copy_of(x) - centre) * scale;
+  const Expr weighted = copy_of(g) * weight;
+  const Expr shift = mean(weighted, dims);
+  const Expr tilt = mean(weighted * standard, dims);
+  const Expr for_input = (weighted - shift - (standard * tilt)) * scale;
+  const Expr for_weight = sum(g * standard, rows);
   return {for_input, for_weight, sum(g, rows)};
 }
 
 RuleResults batch_norm_backward(RuleCall& op) {
   require(op.flag(7));  // in training
-  const Expr g = floating(op, 0);
-  const Expr x = floating(op, 1);
+  const Expr g = op.floating(0);
+  const Expr x = op.floating(1);
   const auto per_channel = [&](size_t position) {
     return op.value(position, x.dtype()).along(1, x.rank());
   };
   DimSet dims = only_dim(1, x.rank());
   dims.flip();
   const Expr scale = per_channel(6);
-  const Expr count = x.number(reduced_count(x, dims));
+  const Expr count = x.number(reduced_count(x.sizes(), dims));
   const Expr for_bias = sum(g, dims);
   const Expr for_weight = sum(g * (x - per_channel(5)), dims) * scale;
   const Expr tilt = for_weight * scale / count;

@@ -10,13 +10,8 @@ namespace {
 
 using enum Primitive;
 
-Expr floating_input(RuleCall& op) {
-  require(is_floating(op.result_dtype()));
-  return op.value(0, op.result_dtype());
-}
-
 Expr softmax(RuleCall& op) {
-  const Expr x = floating_input(op);
+  const Expr x = op.floating(0);
   const DimSet dims = only_dim(op.dim(1, x.rank()), x.rank());
   const Expr weights = exp(x - reduce(kMax, x, dims));
   return weights * (1 / sum(weights, dims));
@@ -30,7 +25,7 @@ std::pair<Expr, Expr> log_softmax_terms(const Expr& x, size_t dim) {
 }
 
 Expr log_softmax(RuleCall& op) {
-  const Expr x = floating_input(op);
+  const Expr x = op.floating(0);
   const auto [peak, log_total] = log_softmax_terms(x, op.dim(1, x.rank()));
   // A fresh copy, so that the difference is computed again rather than kept.
   return copy_of(x) - peak - log_total;
@@ -55,7 +50,7 @@ Normalized standardize(const Expr& x, const DimSet& dims, const Expr& epsilon) {
 }
 
 Normalized layer_norm(RuleCall& op) {
-  const Expr x = floating_input(op);
+  const Expr x = op.floating(0);
   Normalized norm =
       standardize(x, trailing_dims(op.integers(1).size(), x.rank()), op.value(4, x.dtype()));
   if (op.has(2)) norm.y = norm.y * op.value(2, x.dtype());
@@ -64,7 +59,7 @@ Normalized layer_norm(RuleCall& op) {
 }
 
 Expr rms_norm(RuleCall& op) {
-  const Expr x = floating_input(op);
+  const Expr x = op.floating(0);
   const Expr epsilon =
       op.has(3) ? op.value(3, x.dtype())
                 : x.constant(x.dtype() == DType::kFloat32 ? std::numeric_limits<float>::epsilon()
@@ -77,7 +72,7 @@ Expr rms_norm(RuleCall& op) {
 
 // The bias follows the weight.
 Normalized group_norm(RuleCall& op, size_t groups_at, size_t weight_at, size_t epsilon_at) {
-  const Expr x = floating_input(op);
+  const Expr x = op.floating(0);
   const int64_t groups = op.integer(groups_at);
   Shape sizes = x.sizes();
   Shape strides = x.view().strides;
@@ -97,14 +92,14 @@ Normalized group_norm(RuleCall& op, size_t groups_at, size_t weight_at, size_t e
 
 // It is told the numbers of samples and channels, which need not be the tensor's.
 RuleResults native_group_norm(RuleCall& op) {
-  const Shape sizes = floating_input(op).sizes();
+  const Shape sizes = op.floating(0).sizes();
   require(sizes.size() >= 2 && sizes[0] == op.size(3) && sizes[1] == op.size(4));
   return group_norm(op, 6, 1, 7).with_statistics();
 }
 
 Expr batch_norm(RuleCall& op) {
   require(!op.flag(5));  // training updates the statistics
-  const Expr x = floating_input(op);
+  const Expr x = op.floating(0);
   Expr scale = 1 / sqrt(op.value(4, x.dtype()) + op.value(7, x.dtype()));
   if (op.has(1)) scale = scale * op.value(1, x.dtype());
   const Expr moved = op.value(3, x.dtype()) * scale;
@@ -158,7 +153,7 @@ Expr max_pool(RuleCall& op) {
   Window window = window_of(op);
   window.dilation = pair_of(op.integers(4));
   window.may_overhang = op.flag(5);
-  return pool(kMax, floating_input(op), window, op.result_sizes(),
+  return pool(kMax, op.floating(0), window, op.result_sizes(),
               -std::numeric_limits<double>::infinity());
 }
 
@@ -166,11 +161,11 @@ Expr average_pool(RuleCall& op) {
   const Window window = window_of(op);
   const bool is_padded = window.padding[0] != 0 || window.padding[1] != 0;
   require(!op.flag(4) && (op.flag(5) || !is_padded) && !op.has(6));  // one divisor for all
-  return average_windows(floating_input(op), window, op.result_sizes());
+  return average_windows(op.floating(0), window, op.result_sizes());
 }
 
 Expr adaptive_average_pool(RuleCall& op) {
-  const Expr x = floating_input(op);
+  const Expr x = op.floating(0);
   Window window{};
   for (size_t i = 0; i < 2; ++i) {
     const size_t dim = x.rank() - 2 + i;
@@ -210,7 +205,7 @@ Expr cross_entropy(RuleCall& op) {
 Rule distance_loss(Expr (*distance)(const Expr&)) {
   return [distance](RuleCall& op) {
     require(!is_half(op.result_dtype()));
-    const Expr prediction = floating_input(op);
+    const Expr prediction = op.floating(0);
     Expr losses = distance(prediction - op.value(1, op.result_dtype()));
     const auto reduction = static_cast<LossReduction>(op.integer(2));
     if (reduction == LossReduction::kNone) return losses;

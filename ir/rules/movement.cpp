@@ -131,8 +131,7 @@ Expr roll(RuleCall& op) {
   }
   require(x.rank() > 0 && dims.size() == shifts.size());
   for (size_t i = 0; i < dims.size(); ++i) {
-    require(dims[i].is_constant());
-    const size_t dim = dims[i].hint() < 0 ? dims[i].hint() + x.rank() : dims[i].hint();
+    const size_t dim = wrap_dim(dims[i], x.rank());
     const Size size = x.size(dim);
     const Size wrapped = floor_mod(shifts[i], size);
     if (op.premises().decide(wrapped <= 0)) continue;
@@ -192,7 +191,6 @@ Expr pad_with(const Expr& input, size_t dim, const Size& before, const Size& aft
 }
 
 RuleRows movement_rules() {
-  constexpr size_t kAbsent = 9;
   return {
       {"clone contiguous to.dtype to.device to.other type_as lift_fresh_copy", copy},
       {"to.dtype_layout _to_copy",

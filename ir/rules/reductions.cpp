@@ -11,7 +11,7 @@ namespace {
 using enum Primitive;
 
 // Where an overload names its dimensions. Those that reduce everything have no such argument.
-constexpr size_t kEverything = 9;
+constexpr size_t kEverything = kAbsent;
 constexpr size_t kNamed = 1;
 
 // Eager converts to the result's dtype first.
@@ -69,7 +69,7 @@ RuleResults moments(RuleCall& op, size_t dims_at, size_t correction_at) {
   const Expr x = op.is_on_cuda() ? op.tensor(0).widened() : op.tensor(0).to(DType::kFloat64);
   const DimSet dims = op.dims(dims_at, x.rank());
   const double correction = op.has(correction_at) ? op.real(correction_at) : 1;
-  const Size count = reduced_count(x, dims);
+  const Size count = reduced_count(x.sizes(), dims);
   require(static_cast<double>(count.hint()) > correction);  // otherwise eager warns
   require(correction < 1 || op.premises().rely_on(count > static_cast<int64_t>(correction)));
   const Expr freedom = count.is_constant()
@@ -100,7 +100,7 @@ Expr log_sum_exp(RuleCall& op) {
 Expr vector_norm(RuleCall& op) {
   const Expr x = op.value(0, op.result_dtype());
   const DimSet dims = op.dims(2, x.rank());
-  require(reduced_count(x, dims) != 1);
+  require(reduced_count(x.sizes(), dims) != 1);
   if (op.is_constant(1, 1)) return sum(abs(x), dims);
   require(op.is_constant(1, 2));
   return sqrt(sum(x * x, dims));
@@ -117,7 +117,7 @@ DimSet only_dim(size_t dim, size_t rank) {
 Expr mean(const Expr& input, const DimSet& dims) {
   require(is_floating(input.dtype()));
   const Expr total = sum(input, dims);
-  return total / total.number(reduced_count(input, dims));
+  return total / total.number(reduced_count(input.sizes(), dims));
 }
 
 RuleRows reduction_rules() {

@@ -6,6 +6,7 @@
 
 #include "ir/expr.h"
 #include "ir/graph.h"
+#include "ir/layout.h"
 
 namespace framejit::ir {
 
@@ -34,6 +35,11 @@ class RuleCall : public CallArguments {
   [[nodiscard]] std::vector<std::optional<Expr>> tensors(size_t position) const;
   // A tensor or a number, converted to `dtype` and then widened for arithmetic.
   Expr value(size_t position, DType dtype);
+  // The same in the result's dtype, which must be a floating one.
+  Expr floating(size_t position) {
+    require(is_floating(result_dtype()));
+    return value(position, result_dtype());
+  }
   // The dtype that eager promotes these tensors and numbers to.
   [[nodiscard]] DType promoted(std::initializer_list<size_t> positions) const;
 

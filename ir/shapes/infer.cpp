@@ -59,7 +59,7 @@ std::optional<std::vector<Result>> infer_results(const Call& call,
 bool is_contiguous(const TensorType& type, int64_t memory_format, Assumptions& assumptions) {
   shapes::Decisions decisions;
   const bool answer =
-      shapes::decide_contiguous(decisions, type, static_cast<shapes::MemoryFormat>(memory_format));
+      shapes::decide_contiguous(decisions, type, static_cast<MemoryFormat>(memory_format));
   assume(decisions, assumptions);
   return answer;
 }

@@ -3,10 +3,9 @@
 namespace framejit::ir::shapes {
 namespace {
 
-constexpr int64_t kNoReduction = 0;  // as at::Reduction::None
-
 void add_loss(ShapeCall& call, size_t reduction, const Shape& sizes) {
-  if (call.integer(reduction) != kNoReduction) return add_dense(call, {});
+  if (static_cast<LossReduction>(call.integer(reduction)) != LossReduction::kNone)
+    return add_dense(call, {});
   add_laid_out(call, sizes, call.all_tensors());
 }
 

@@ -6,7 +6,6 @@
 namespace framejit::ir::shapes {
 namespace {
 
-constexpr size_t kAbsent = SIZE_MAX;
 constexpr int64_t kMostCategories = 1 << 24;  // of `multinomial`
 
 // All dimensions are reduced if none is named.

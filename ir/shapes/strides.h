@@ -5,9 +5,6 @@
 // What eager asks about strides when it lays out a result.
 namespace framejit::ir::shapes {
 
-// Numbered as c10::MemoryFormat.
-enum class MemoryFormat : int8_t { kContiguous, kPreserve, kChannelsLast, kChannelsLast3d };
-
 bool is_empty(const Shape& sizes);
 // Whether the strides are those of a new row-major tensor, at sizes of 1 too.
 bool has_default_strides(const TensorType& type);

@@ -18,8 +18,8 @@ using GraphExec = struct OpaqueGraphExec*;
 
 enum DeviceAttribute : int { kProcessorCount = 16, kMajorVersion = 75, kMinorVersion = 76 };
 enum JitOption : int { kErrorLog = 5, kErrorLogBytes = 6 };
-enum CaptureMode : int { kGlobalCapture = 0, kRelaxedCapture = 2 };
-enum CaptureStatus : int { kNotCapturing = 0, kCapturing = 1 };
+enum CaptureMode : int { kRelaxedCapture = 2 };
+enum CaptureStatus : int { kNotCapturing = 0 };
 
 // CUDA_KERNEL_NODE_PARAMS_v2
 struct KernelNode {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ir/layout.h"
+#include "ir/planted_fault.h"
 
 namespace framejit::runtime::cuda {
 namespace {
@@ -64,15 +65,18 @@ codegen::GpuPlan KernelVariants::plan(const Key& key) const {
                       gpu_.target());
 }
 
-std::shared_ptr<const KernelVariant> KernelVariants::find(const Key& key) {
+std::shared_ptr<const KernelVariant> KernelVariants::find(const Key& key) try {
   {
     const std::scoped_lock lock(mutex_);
     if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
   }
+  ir::pass_fault_point();
   auto variant = std::make_shared<const KernelVariant>(gpu_, plan(key));
   const std::scoped_lock lock(mutex_);
   if (variants_.size() == kMostVariants) variants_.clear();
   return variants_[key] = std::move(variant);
+} catch (const std::exception& fault) {
+  throw PlanningFault(fault.what());
 }
 
 }  // namespace framejit::runtime::cuda

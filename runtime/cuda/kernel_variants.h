@@ -5,11 +5,16 @@
 #include <mutex>
 #include <span>
 
+#include <stdexcept>
 #include "codegen/cuda/gpu_plan.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/cuda/kernel_call.h"
 
 namespace framejit::runtime::cuda {
+
+struct PlanningFault : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 // A kernel plan's launches for given sizes and alignments, with their code loaded.
 class KernelVariant {
@@ -48,6 +53,7 @@ class KernelVariants {
         batch_size_(batch_size) {}
 
   // Plans a new key, but compiles only if its launches need code that the GPU has not loaded.
+  // Throws PlanningFault.
   std::shared_ptr<const KernelVariant> find(const Key& key);
   [[nodiscard]] codegen::GpuPlan plan(const Key& key) const;
 

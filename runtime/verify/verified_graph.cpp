@@ -9,6 +9,7 @@
 #include "runtime/boxed_call.h"
 #include "runtime/replayed_graph.h"
 #include "runtime/run_sizes.h"
+#include "runtime/value_table.h"
 #include "runtime/verify/comparison.h"
 #include "runtime/verify/trial.h"
 
@@ -28,8 +29,7 @@ class Stepper {
  public:
   Stepper(const ir::Graph& graph, const ir::GraphValues& values, const GraphInput* inputs,
           const int64_t* symbols)
-      : values_(values), table_(values.size()), owned_(values.size()) {
-    std::copy_n(inputs, graph.inputs.size(), table_.begin());
+      : values_(values), table_(values.size(), {inputs, graph.inputs.size()}) {
     ir::SizeProgram program;
     for (const ir::Graph::Node& node : graph.nodes)
       calls_.emplace_back(node, graph.inputs, program);
@@ -39,18 +39,13 @@ class Stepper {
 
   void run(size_t node) {
     BoxedCall::Stack stack;
-    calls_[node].run(table_.data(), sizes_.data(), stack);
-    GraphValue value = values_.first_result(node);
-    for (c10::IValue& result : stack) {
-      owned_[value] = std::move(result);
-      if (owned_[value].isTensor()) table_[value].tensor = &owned_[value].toTensor();
-      ++value;
-    }
+    calls_[node].run(table_.values().data(), sizes_.data(), stack);
+    table_.set_results(values_.first_result(node), stack);
   }
 
   // What rounding in its operands would make of a node's results. It must have no effects.
   [[nodiscard]] Values run_jittered(size_t node, const std::vector<GraphValue>& operands) const {
-    std::vector<GraphInput> table = table_;
+    std::vector<GraphInput> table = table_.values();
     std::map<GraphValue, at::Tensor> jittered;
     for (const GraphValue operand : operands) {
       if (values_[operand].type != nullptr)
@@ -61,14 +56,13 @@ class Stepper {
     return stack;
   }
 
-  [[nodiscard]] const at::Tensor& tensor(GraphValue value) const { return *table_[value].tensor; }
+  [[nodiscard]] const at::Tensor& tensor(GraphValue value) const { return table_.tensor(value); }
 
  private:
   const ir::GraphValues& values_;
   std::vector<BoxedCall> calls_;
   std::vector<int64_t> sizes_;
-  std::vector<GraphInput> table_;
-  Values owned_;
+  ValueTable table_;
 };
 
 class VerifiedGraph final : public CompiledGraph {
@@ -112,9 +106,9 @@ class VerifiedGraph final : public CompiledGraph {
     if (!finding) return;
     const ir::Graph::Node& node = graph_.nodes[finding->node];
     const auto line = lines_->find(node.source);
-    throw Mismatch("framejit: verify: " + node.call.name +
-                   (line != lines_->end() ? " at " + line->second : "") +
-                   " differs from eager: " + finding->difference);
+    throw ShownError("framejit: verify: " + node.call.name +
+                     (line != lines_->end() ? " at " + line->second : "") +
+                     " differs from eager: " + finding->difference);
   }
 
   [[nodiscard]] size_t kernel_count() const override { return compiled_->kernel_count(); }

@@ -7,7 +7,7 @@
 namespace framejit::runtime {
 
 // Runs the graph as it would be compiled without `options.verified_lines`, then again with eager's
-// operators, and throws Mismatch if a kernel is at fault for a difference.
+// operators, and throws ShownError if a kernel is at fault for a difference.
 std::unique_ptr<CompiledGraph> make_verified_graph(const ir::Graph& graph,
                                                    CompiledGraph::Options options);
 

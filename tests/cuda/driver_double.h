@@ -13,7 +13,7 @@ extern "C" {
 
 inline constexpr int kAnyDevice = -1;
 
-// Memory that kernels may use. It has guard zones around it, and starts out as NaNs.
+// Memory that kernels may use. It has a guard zone after it, and starts out as NaNs.
 void* double_allocate(size_t bytes, int device);
 void double_free(void* memory);
 // Makes torch's CPU tensors such memory, or ordinary memory again.

@@ -15,7 +15,6 @@ def pytest_addoption(parser):
     parser.addoption("--build-dir", help="test what `cmake --install` makes of this folder")
     parser.addoption(
         "--pip",
-        "--wheel",
         action="append",
         default=[],
         help="test what pip makes of this wheel or URL; may be repeated",

@@ -16,16 +16,12 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 import framejit
-from differential import assert_same, stats_since
+from differential import assert_same, eager, stats_since
 from framejit import _C
 
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-6}
 WARM_UP = 8
 STEPS = 12
-
-
-def uncompiled(function):
-    return function
 
 
 def compiled(function):
@@ -46,7 +42,7 @@ def follow_eager(make_step):
             results.append(copy.deepcopy(step(number)))
         return results, stats_since(warm)
 
-    expected, _ = run(uncompiled)
+    expected, _ = run(eager)
     actual, late = run(compiled)
     assert_same(actual, expected, **TOLERANCE)
     assert late["replays"] >= late["calls"] >= STEPS - WARM_UP, late

@@ -34,19 +34,21 @@ def resnet18(jit):
     return _step(jit, model, lambda: {"x": torch.randn(1, 3, 32, 32)})
 
 
-def gpt2(jit):
+def small_gpt2():
     from transformers import GPT2Config, GPT2LMHeadModel
 
     config = GPT2Config(
         n_embd=32, n_layer=2, n_head=2, vocab_size=100, bos_token_id=0, eos_token_id=0
     )
+    return GPT2LMHeadModel(config)
 
+
+def gpt2(jit):
     def select(output):
         logits, cache = output.to_tuple()  # the cache's name differs between releases
         return logits, [(kv.keys, kv.values) for kv in cache.layers]
 
-    model = GPT2LMHeadModel(config)
-    return _step(jit, model, lambda: {"input_ids": torch.randint(100, (2, 9))}, select)
+    return _step(jit, small_gpt2(), lambda: {"input_ids": torch.randint(100, (2, 9))}, select)
 
 
 def small_bert(**settings):

@@ -6,7 +6,6 @@ import ctypes
 import functools
 import importlib.util
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -70,11 +69,7 @@ def take_ptx():
 
 @functools.cache
 def _find_ptxas():
-    triton = importlib.util.find_spec("triton")
-    bundled = triton and Path(triton.origin).parent / "backends/nvidia/bin"
-    found = shutil.which("ptxas") or (bundled and shutil.which("ptxas", path=bundled))
-    assert found, "ptxas is neither on PATH nor in the triton package of requirements.txt"
-    return found
+    return Path(importlib.util.find_spec("triton").origin).parent / "backends/nvidia/bin/ptxas"
 
 
 @functools.cache

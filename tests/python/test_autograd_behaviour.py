@@ -425,6 +425,31 @@ def test_anomaly_mode_names_the_operator():
         fast(x).backward()
 
 
+def wider_sum(x, w):
+    h = x.bfloat16() * 2
+    h += w
+    return h
+
+
+def filled_transpose(x, w):
+    h = x.t() * 2
+    return h.masked_fill_(w > 0, 0)
+
+
+@pytest.mark.filterwarnings("ignore:Anomaly Detection")
+@pytest.mark.parametrize("fn", [wider_sum, filled_transpose])
+def test_a_write_keeps_its_targets_type_in_anomaly_mode(fn):
+    fast = framejit.compile(fn)
+    x, w = torch.randn(2, 4, 4).unbind()
+    x.requires_grad_()
+    fast(x, w)
+    with torch.autograd.detect_anomaly():
+        got, want = fast(x, w), fn(x, w)
+    assert (got.dtype, got.stride()) == (want.dtype, want.stride())
+    assert torch.equal(got, want)
+    assert framejit.stats()["replays"] == 1
+
+
 def test_attention_keeps_the_backend_that_was_chosen():
     def fn(x):
         with sdpa_kernel(SDPBackend.MATH):

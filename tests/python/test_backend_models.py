@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves
 import framejit
 from differential import assert_same
 from framejit.partition import split_graph
+from models import small_gpt2
 from recorder import Recorder
 
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-4}  # Fused kernels sum in another order.
@@ -25,12 +26,7 @@ def resnet18():
 
 
 def gpt2():
-    from transformers import GPT2Config, GPT2LMHeadModel
-
-    config = GPT2Config(
-        n_embd=32, n_layer=2, n_head=2, vocab_size=100, bos_token_id=0, eos_token_id=0
-    )
-    model = GPT2LMHeadModel(config).eval()
+    model = small_gpt2().eval()
     return lambda ids: model(ids).logits, lambda length: torch.randint(100, (2, length)), 1
 
 

@@ -463,6 +463,32 @@ def test_an_interrupt_is_not_lost_in_a_call_that_is_folded(turns):
     assert x == 51
 
 
+@pytest.mark.parametrize("position", [3, 50, 9000], ids=["early", "recording", "replay"])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
+def test_a_signal_handlers_error_is_not_lost_in_a_query(error, position):
+    @framejit.compile
+    def count(x, signals, names):
+        for turn in range(len(signals)):
+            x += 1
+            _thread.interrupt_main(signals[turn])
+            names.append(str(turn))
+
+    def handle(*_):
+        raise error
+
+    signals = [int(signal.SIGWINCH)] * 10**4  # which has no handler
+    signals[position] = int(signal.SIGUSR1)
+    x = torch.zeros(())
+    previous = signal.signal(signal.SIGUSR1, handle)
+    try:
+        with pytest.raises(error):
+            count(x, signals, [])
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert position < x < position + 200
+    assert framejit.stats()["recordings"] > 0
+
+
 def cut_into_short_traces(request, name):
     """Every kind of frame and object then gets handed from one trace to the next."""
     seed = f"{request.config.getoption('guard_seed')} {name}"

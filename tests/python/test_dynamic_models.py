@@ -8,7 +8,7 @@ import torch
 
 import framejit
 from differential import assert_same, stats_since
-from models import small_bert
+from models import small_bert, small_gpt2
 
 pytestmark = pytest.mark.usefixtures("no_grad")
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-4}
@@ -71,14 +71,6 @@ def test_a_convolutional_network_over_many_images():
     assert framejit.stats()["recordings"] == 1
 
 
-def gpt2():
-    from transformers import GPT2Config, GPT2LMHeadModel
-
-    return GPT2LMHeadModel(
-        GPT2Config(n_embd=32, n_layer=2, n_head=2, vocab_size=100, bos_token_id=0, eos_token_id=0)
-    )
-
-
 def llama():
     from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -95,7 +87,7 @@ def llama():
 
 @pytest.mark.parametrize("batch", [1, 2], ids=["single", "padded"])
 @pytest.mark.parametrize("do_sample", [False, True], ids=["greedy", "sampling"])
-@pytest.mark.parametrize("make_model", [gpt2, llama])
+@pytest.mark.parametrize("make_model", [small_gpt2, llama])
 def test_generate_records_nothing_for_a_third_prompt(make_model, do_sample, batch):
     model = make_model().eval()
     fast = copy.deepcopy(model)

@@ -7,6 +7,7 @@ import warnings
 import pytest
 import torch
 
+import backends
 import framejit
 from differential import assert_same, observe
 from framejit import _C
@@ -97,13 +98,27 @@ def test_a_fault_in_compiling_a_backward_pass(mode):
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_fault_in_compiling_for_other_sizes(mode):
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_fault_in_compiling_for_other_sizes(mode, requires_grad):
     def centre(x):
         return x - x.mean(-1, keepdim=True)
 
     fast, x = compiled(mode, centre, dynamic=True), torch.randn(5, 100_000)
-    fast(torch.randn(6, 3))
+    x.requires_grad_(requires_grad)
+    fast(torch.randn(6, 3, requires_grad=requires_grad))
     with planted_fault(mode):
         assert_same(fast(x), centre(x))
     assert_same(fast(x), centre(x))
+    assert framejit.stats()["recordings"] == 1
+
+
+@pytest.mark.simulated
+@pytest.mark.filterwarnings("error")
+def test_a_fault_in_planning_for_a_gpu(mode):
+    fast, memory = compiled(mode, lambda x: x * 2 + 1), torch.randn(65)
+    with backends.using(backends.Simulated()):
+        fast(memory[:64])
+        with planted_fault(mode):  # A start that is not aligned needs another plan.
+            assert_same(fast(memory[1:]), memory[1:] * 2 + 1)
+        assert_same(fast(memory[1:]), memory[1:] * 2 + 1)
     assert framejit.stats()["recordings"] == 1

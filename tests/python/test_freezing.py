@@ -194,8 +194,7 @@ def test_changed_weights_are_seen(change):
 def test_a_bias_need_not_be_contiguous(stride):
     layer = nn.Conv2d(256, 256, 3)
     layer.bias = nn.Parameter(torch.randn(512).as_strided([256], [stride]))
-    with torch.no_grad():
-        checked(layer, torch.randn(1, 256, 4, 4))
+    checked(layer, torch.randn(1, 256, 4, 4))
 
 
 def test_models_that_share_a_trace_keep_their_own_values():

@@ -30,12 +30,16 @@ def folder_of(path):
     return max((folder for folder in USES if path.startswith(f"{folder}/")), key=len)
 
 
-def includes(opening):
-    """Each source file with each header that it names after that quote or bracket."""
+def matches(pattern):
+    """Each source file with each match in it."""
     files = {path for folder in USES for path in (ROOT / folder).rglob("*.[ch]*")}
     for path in sorted(files):
-        for header in re.findall(rf'^#include {opening}([^">]+)', path.read_text(), re.MULTILINE):
-            yield str(path.relative_to(ROOT)), header
+        for match in re.findall(pattern, path.read_text(), re.MULTILINE):
+            yield str(path.relative_to(ROOT)), match
+
+
+def includes(opening):
+    return matches(rf'^#include {opening}([^">]+)')
 
 
 @pytest.mark.parametrize("folder", USES)
@@ -53,3 +57,8 @@ def test_a_library_is_included_only_where_it_belongs(headers):
     files = {file for file, header in includes("<") if re.match(headers, header)}
     assert files
     assert [file for file in files if folder_of(file) not in USERS[headers].split()] == []
+
+
+def test_one_folder_calls_cpythons_private_functions():
+    callers = {folder_of(file) for file, _ in matches(r"\b_Py(?!CFunction_CAST)\w+\(")}
+    assert callers == {"tracer/cpython"}

@@ -45,6 +45,23 @@ def test_trace_length():
     assert "the trace is too long" in framejit.explain(fast)
 
 
+class Name(str):
+    pass
+
+
+@pytest.mark.parametrize("keywords", [{Name("a"): 1}, {f"k{n}": n for n in range(3000)}], ids=len)
+def test_keywords_that_are_not_modelled(keywords):
+    def scale(x, **named):
+        return x * len(named), type(next(iter(named)))
+
+    fast, x = framejit.compile(scale), torch.ones(2)
+    fast(x, a=1)
+    assert_same(fast(x, **keywords), scale(x, **keywords))
+    assert "too many keywords, or one that is not exactly a str" in framejit.explain(fast)
+    with pytest.raises(framejit.TraceError, match="keywords"):
+        framejit.compile(scale, fullgraph=True)(x, **keywords)
+
+
 def test_fullgraph_raises_past_a_limit():
     with pytest.raises(framejit.TraceError, match=r"test_limits\.py.*more than 600 deep"):
         framejit.compile(descend, fullgraph=True)(torch.zeros(()), 610)

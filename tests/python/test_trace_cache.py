@@ -125,3 +125,14 @@ def test_new_weights_need_no_new_trace():
         model.load_state_dict(nn.Linear(3, 3).state_dict(), assign=assign)
         assert_same(fast(x), model(x))
     assert framejit.stats()["recordings"] == 1
+
+
+@pytest.mark.parametrize(("first", "second"), [([2], [2.0]), ([0, 8], [8, 0]), ([(1,)], [(True,)])])
+def test_equal_frozensets_that_can_be_told_apart(first, second):
+    def spell(x, members):
+        return x + 1, repr(list(members))
+
+    fast, x = framejit.compile(spell), torch.ones(2)
+    for members in (first, first, second, second):
+        assert fast(x, frozenset(members))[1] == spell(x, frozenset(members))[1]
+    assert framejit.stats()["replays"] > 0

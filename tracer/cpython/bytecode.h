@@ -32,7 +32,7 @@ enum class Opcode : uint8_t {
   kDeleteGlobal,
   kLoadBuildClass,
   kLoadAttribute,       // `flag`: for a call, as two values
-  kLoadSuperAttribute,  // `flag`: likewise; `argument`: how many arguments super() was written with
+  kLoadSuperAttribute,  // `flag`: likewise
   kStoreAttribute,
   kDeleteAttribute,
   kLoadItem,

@@ -33,7 +33,7 @@ void rebuild(PyThreadState* thread, LiveFrame& state, const Instruction& instruc
     // The frames that are already linked cannot be abandoned.
     if (frame == nullptr) Py_FatalError("no memory to resume a Python frame");
   }
-  fj_reset_slots(frame, 0);
+  fj_truncate_slots(frame, 0);
   for (PyRef& slot : state.slots)
     fj_push_slot(frame, slot.get() == empty_slot ? nullptr : slot.release());
   if (state.handled) Py_XSETREF(handled_exception(thread), state.handled.release());
@@ -187,7 +187,7 @@ PyRef new_generator(PyObject* function, PyObject* code, uint32_t position) {
 void suspend_generator(PyObject* generator, uint32_t position, bool has_started, PyObject* handled,
                        std::span<PyObject* const> slots) {
   FjFrame* frame = fj_generator_frame(generator);
-  fj_reset_slots(frame, 0);
+  fj_truncate_slots(frame, 0);
   for (PyObject* slot : slots) fj_push_slot(frame, Py_XNewRef(slot));
   fj_suspend_generator(generator, static_cast<int>(position), static_cast<int>(has_started),
                        handled);

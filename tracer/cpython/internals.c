@@ -83,7 +83,7 @@ void fj_pop_frame(PyThreadState* thread, FjFrame* frame) {
   if (frame->frame_obj != NULL) {
     move_into_frame_object(frame, frame->frame_obj);
   } else {
-    fj_reset_slots(frame, 0);
+    fj_truncate_slots(frame, 0);
     Py_XDECREF(frame->f_locals);
     Py_DECREF(frame->f_funcobj);
     Py_DECREF(frame->f_code);
@@ -150,11 +150,6 @@ int fj_is_frame_shown(FjFrame* frame) { return !_PyFrame_IsIncomplete(frame); }
 
 PyObject* fj_run_frame(PyThreadState* thread, FjFrame* frame, int throw_error) {
   return _PyEval_EvalFrameDefault(thread, frame, throw_error);
-}
-
-void fj_reset_slots(FjFrame* frame, int count) {
-  fj_truncate_slots(frame, 0);
-  for (int index = 0; index < count; ++index) fj_push_slot(frame, NULL);
 }
 
 void fj_truncate_slots(FjFrame* frame, int count) {
@@ -259,7 +254,7 @@ void fj_finish_generator(PyObject* generator) {
   Py_CLEAR(self->gi_exc_state.exc_value);
   if (frame->frame_obj != NULL) return;  // Someone can still read it: leave it to the destructor.
   self->gi_frame_state = FRAME_CLEARED;
-  fj_reset_slots(frame, 0);
+  fj_truncate_slots(frame, 0);
   Py_CLEAR(frame->f_locals);
   Slot function = frame->f_funcobj;
   frame->f_funcobj = slot_stealing(NULL);

@@ -26,8 +26,6 @@ int fj_is_frame_shown(FjFrame* frame);
 // Runs an unlinked frame, raising the thread's error in it first if asked, and pops it.
 PyObject* fj_run_frame(PyThreadState* thread, FjFrame* frame, int throw_error);
 
-// Replaces all slots by `count` empty ones.
-void fj_reset_slots(FjFrame* frame, int count);
 void fj_truncate_slots(FjFrame* frame, int count);
 // Both steal their reference.
 void fj_set_slot(FjFrame* frame, int index, PyObject* value);
@@ -65,6 +63,11 @@ int fj_is_code_hidden(PyObject* code);
 
 // The value under an interned string, borrowed, or null. `hint` remembers where the key was.
 PyObject* fj_lookup_string(PyObject* dict, PyObject* key, Py_ssize_t* hint);
+// The value under a key with this hash, borrowed. Null, perhaps with an error set, if there is
+// none.
+PyObject* fj_lookup_hashed(PyObject* dict, PyObject* key, Py_hash_t hash);
+// What a class or one of its bases holds under a name, borrowed, or null.
+PyObject* fj_lookup_in_class(PyTypeObject* type, PyObject* name);
 // An instance's dict, borrowed. Null if it has none yet, unless `create` is set.
 PyObject* fj_instance_dict(PyObject* object, int create);
 // Makes sure that a class has a version tag. False if it cannot have one.

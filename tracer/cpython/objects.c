@@ -89,6 +89,14 @@ static void renew_version_allowance(PyTypeObject* type) {
 
 #endif
 
+PyObject* fj_lookup_hashed(PyObject* dict, PyObject* key, Py_hash_t hash) {
+  return _PyDict_GetItem_KnownHash(dict, key, hash);
+}
+
+PyObject* fj_lookup_in_class(PyTypeObject* type, PyObject* name) {
+  return _PyType_Lookup(type, name);
+}
+
 PyObject* fj_instance_dict(PyObject* object, int create) {
   if (Py_TYPE(object)->tp_flags & Py_TPFLAGS_MANAGED_DICT) {
     PyObject* managed = NULL;

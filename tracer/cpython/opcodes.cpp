@@ -299,7 +299,7 @@ Instruction translate(RawInstruction& raw) {
     case STORE_GLOBAL: return {kStoreGlobal, 0, false, name(0)};
     case DELETE_GLOBAL: return {kDeleteGlobal, 0, false, name(0)};
     case LOAD_ATTR: return for_call(raw, {kLoadAttribute, 0, low_bit, name(1)});
-    case LOAD_SUPER_ATTR: return for_call(raw, {kLoadSuperAttribute, argument & 2, low_bit, name(2)});
+    case LOAD_SUPER_ATTR: return for_call(raw, {kLoadSuperAttribute, 0, low_bit, name(2)});
     case STORE_ATTR: return {kStoreAttribute, 0, false, name(0)};
     case DELETE_ATTR: return {kDeleteAttribute, 0, false, name(0)};
     case IMPORT_NAME: return {kImportName, 0, false, name(0)};

@@ -3,6 +3,7 @@
 #include <Python.h>
 
 #include <exception>
+#include <new>
 #include <span>
 #include <string>
 #include <utility>
@@ -73,5 +74,19 @@ inline std::string utf8(PyObject* text) {
 
 // Takes the current exception off the thread.
 inline PyRef take_error() { return PyRef::steal(PyErr_GetRaisedException()); }
+
+// Runs C++ for Python: its exceptions become Python's.
+template <class Body>
+PyObject* guarded(Body body) {
+  try {
+    return body().release();
+  } catch (const PythonError&) {
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    return PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    return PyErr_Format(PyExc_RuntimeError, "framejit failed: %s", error.what());
+  }
+}
 
 }  // namespace framejit

@@ -123,6 +123,8 @@ def any_(iterable: Any, /) -> bool:
 
 def sum_(iterable: Any, /, start: Any = 0) -> Any:
     items = iter(iterable)
+    if isinstance(start, (str, bytes, bytearray)):
+        return add_floats(start)  # which refuses it
     total = start
     # The builtin adds a run of floats with compensation, so it gets them together.
     floats: list[Any] = []

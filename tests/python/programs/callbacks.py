@@ -46,6 +46,13 @@ def program_sum(x, s):
     return sum(s.tensors), sum((x * n for n in s.numbers), start=x), sum(s.numbers), sum([[x]], [])
 
 
+def program_sum_refuses_strings(x, s):
+    try:
+        return sum((s.name for _ in s.numbers), "")
+    except TypeError as error:
+        return x, str(error)
+
+
 def program_sum_of_floats_is_compensated(x, s):
     return x * sum([1e16, s.rate, -1e16])
 

@@ -5,7 +5,7 @@
 
 #include "ir/graph_values.h"
 
-namespace framejit::ir::autodiff {
+namespace framejit::ir {
 
 // Some nodes of a graph, as a graph of their own.
 struct Subgraph {
@@ -27,15 +27,4 @@ std::vector<bool> find_sources(const Graph& graph, std::span<const GraphValue> t
 // A tensor's type, or a run-time number's kind.
 Graph::Input input_type(const Graph& graph, const GraphValues& values, GraphValue value);
 
-bool is_view_call(const Call& call);
-// Whether autograd records nothing for it, though some operands may require gradients.
-bool is_plain_call(const Call& call);
-// Whether it builds an autograd graph that a compiled derivative may stand in for.
-bool may_differentiate(const Call& call);
-// Makes such calls opaque, as `compile_graph` needs them.
-void leave_to_autograd(Graph& graph);
-// Makes a call run without autograd.
-void strip_autograd(Call& call);
-void strip_autograd(Graph::Input& input);
-
-}  // namespace framejit::ir::autodiff
+}  // namespace framejit::ir

@@ -1,15 +1,10 @@
-#include "ir/autodiff/subgraph.h"
+#include "ir/subgraph.h"
 
 #include <algorithm>
 #include <ranges>
 #include <unordered_map>
 
-namespace framejit::ir::autodiff {
-namespace {
-
-bool requires_grad(const Result& result) { return result.type && result.type->requires_grad; }
-
-}  // namespace
+namespace framejit::ir {
 
 Subgraph extract(const Graph& whole, const GraphValues& values, std::span<const uint32_t> nodes,
                  std::span<const GraphValue> outputs) {
@@ -31,7 +26,7 @@ Subgraph extract(const Graph& whole, const GraphValues& values, std::span<const 
   for (const uint32_t index : nodes) {
     Graph::Node& node = part.graph.nodes.emplace_back(whole.nodes[index]);
     for (GraphValue& operand : node.operands) operand = numbers.at(operand);
-    for (size_t i = 0; i < node.call.results.size(); ++i) define(values.first_result(index) + i);
+    for (const GraphValue result : values.results(index)) define(result);
   }
   for (const GraphValue output : outputs) part.graph.outputs.push_back(numbers.at(output));
   part.graph.facts = whole.facts;
@@ -56,33 +51,4 @@ Graph::Input input_type(const Graph& graph, const GraphValues& values, GraphValu
   return values[value].node < 0 ? graph.inputs[value] : *values[value].type;
 }
 
-bool is_view_call(const Call& call) {
-  return call.writes.empty() && !call.results.empty() && call.results.front().alias.has_value();
-}
-
-bool is_plain_call(const Call& call) {
-  return !call.is_opaque && std::ranges::none_of(call.results, requires_grad);
-}
-
-bool may_differentiate(const Call& call) {
-  return !call.is_opaque && call.grad_enabled && std::ranges::any_of(call.results, requires_grad);
-}
-
-void leave_to_autograd(Graph& graph) {
-  for (Graph::Node& node : graph.nodes) node.call.is_opaque |= may_differentiate(node.call);
-}
-
-void strip_autograd(Call& call) {
-  // Autograd forbids some writes to a view that was made with grad mode off.
-  if (is_plain_call(call)) return;
-  call.grad_enabled = false;
-  for (Result& result : call.results) {
-    if (result.type) result.type->requires_grad = false;
-  }
-}
-
-void strip_autograd(Graph::Input& input) {
-  if (auto* type = std::get_if<TensorType>(&input)) type->requires_grad = false;
-}
-
-}  // namespace framejit::ir::autodiff
+}  // namespace framejit::ir

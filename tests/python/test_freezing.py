@@ -77,6 +77,10 @@ def is_frozen(fast):
     return "frozen:" in str(framejit.explain(fast))
 
 
+def runners_of_norms(fast):
+    return set(re.findall(r"(no work|kernel|dispatcher)[ \d]*: .*batch_norm", str(framejit.explain(fast))))
+
+
 @pytest.fixture(autouse=True)
 def no_gradients():
     torch.manual_seed(0)
@@ -99,9 +103,8 @@ def test_a_computation_on_weights_runs_once(backend):
 def test_norms_are_folded_and_large_convolutions_packed(layout):
     model = network().to(memory_format=layout)
     fast = checked(model, torch.randn(2, 3, 17, 15).contiguous(memory_format=layout))
-    report = str(framejit.explain(fast))
-    assert "batch_norm" not in report
-    assert len(re.findall(f"call {PACKED}", report)) == 1
+    assert runners_of_norms(fast) == {"no work"}
+    assert len(re.findall(f"call {PACKED}", str(framejit.explain(fast)))) == 1
 
 
 @pytest.mark.parametrize(
@@ -117,7 +120,7 @@ def test_norms_are_folded_and_large_convolutions_packed(layout):
 )
 def test_other_layers_take_in_their_norm(layer, norm, shape, dtype):
     fast = checked(with_statistics(layer(), norm(4)).to(dtype), torch.randn(shape, dtype=dtype))
-    assert "batch_norm" not in str(framejit.explain(fast))
+    assert runners_of_norms(fast) == {"no work"}
 
 
 @pytest.mark.parametrize(
@@ -134,7 +137,7 @@ def test_a_convolution_whose_result_has_another_use_keeps_its_norm():
         y = convolution(x)
         return y, norm(y).view(2, -1)
 
-    assert "batch_norm" in str(framejit.explain(checked(both, torch.randn(2, 3, 9, 9))))
+    assert runners_of_norms(checked(both, torch.randn(2, 3, 9, 9))) == {"kernel"}
 
 
 def test_sizes_may_vary():

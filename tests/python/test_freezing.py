@@ -78,7 +78,9 @@ def is_frozen(fast):
 
 
 def runners_of_norms(fast):
-    return set(re.findall(r"(no work|kernel|dispatcher)[ \d]*: .*batch_norm", str(framejit.explain(fast))))
+    return set(
+        re.findall(r"(no work|kernel|dispatcher)[ \d]*: .*batch_norm", str(framejit.explain(fast)))
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -71,8 +71,8 @@ void CompiledBackward::list_steps(StepListing& listing) const {
   listing.is_backward = false;
 }
 
-CompiledRegion::CompiledRegion(autodiff::Region region, const CompiledGraph::Options& options)
-    : region_(std::move(region)), values_(region_.primal), options_(options) {
+CompiledRegion::CompiledRegion(autodiff::Region region, CompiledGraph::Options options)
+    : region_(std::move(region)), values_(region_.primal), options_(std::move(options)) {
   const auto count_symbols = [&](const ir::Size& size) {
     for_each_symbol(size, [&](const ir::Symbol& symbol) {
       symbol_count_ = std::max<size_t>(symbol_count_, symbol.id + 1);

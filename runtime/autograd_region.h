@@ -43,7 +43,7 @@ class CompiledBackward {
 // What all autograd nodes of one region share. They may outlive its trace. Thread-safe.
 class CompiledRegion {
  public:
-  CompiledRegion(ir::autodiff::Region region, const CompiledGraph::Options& options);
+  CompiledRegion(ir::autodiff::Region region, CompiledGraph::Options options);
 
   [[nodiscard]] const ir::autodiff::Region& plan() const { return region_; }
   [[nodiscard]] size_t symbol_count() const { return symbol_count_; }

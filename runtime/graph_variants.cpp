@@ -78,8 +78,10 @@ class Variant {
 
 class GraphWithVariants final : public CompiledGraph {
  public:
-  GraphWithVariants(ir::Graph graph, const Options& options, Variant first)
-      : graph_(std::move(graph)), options_(options), replayed_(make_replayed_graph(graph_)) {
+  GraphWithVariants(ir::Graph graph, Options options, Variant first)
+      : graph_(std::move(graph)),
+        options_(std::move(options)),
+        replayed_(make_replayed_graph(graph_)) {
     variants_[0] = std::make_unique<Variant>(std::move(first));
   }
 

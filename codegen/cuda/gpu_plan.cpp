@@ -14,7 +14,6 @@ namespace {
 using ir::Size;
 using partition::BufferId;
 using partition::Index;
-using partition::Instruction;
 using partition::KernelPlan;
 using partition::LoopNest;
 using partition::Store;

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 import torch
 
@@ -33,6 +35,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--full-sizes", action="store_true", help="give workloads the sizes that a GPU's have"
     )
+
+
+def pytest_configure():
+    # A shell starts background commands with SIGINT ignored, and some tests wait for that signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

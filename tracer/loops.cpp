@@ -83,7 +83,7 @@ void mark_carried_numbers(Tracer& t, uint32_t back_edge) {
 }  // namespace
 
 void end_loop_iteration(Tracer& t, uint32_t back_edge) {
-  if (PyErr_CheckSignals() < 0) throw PythonError();
+  if (Py_MakePendingCalls() < 0) throw PythonError();  // Signal handlers run too.
   if (!needs_own_trace(t, back_edge)) return;
   mark_carried_numbers(t, back_edge);
   throw Jump{};

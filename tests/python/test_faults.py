@@ -115,8 +115,9 @@ def test_a_fault_in_compiling_for_other_sizes(mode, requires_grad):
 @pytest.mark.simulated
 @pytest.mark.filterwarnings("error")
 def test_a_fault_in_planning_for_a_gpu(mode):
-    fast, memory = compiled(mode, lambda x: x * 2 + 1), torch.randn(65)
+    fast = compiled(mode, lambda x: x * 2 + 1)
     with backends.using(backends.Simulated()):
+        memory = torch.randn(65)
         fast(memory[:64])
         with planted_fault(mode):  # A start that is not aligned needs another plan.
             assert_same(fast(memory[1:]), memory[1:] * 2 + 1)

@@ -42,7 +42,8 @@ def code_bytes():
 
 
 def usage():
-    gc.collect()
+    while gc.collect():  # One collection can leave more garbage for the next.
+        pass
     sys._clear_type_cache()
     return {"objects": sys.getallocatedblocks(), "heap": heap_bytes(), "code": code_bytes()}
 
@@ -69,7 +70,7 @@ def test_each_kind_of_leak_would_be_seen():
 
     def leak(turn):
         fast = framejit.compile(lambda x: x * turn)
-        kept.append((fast, fast(torch.ones(10_000))))
+        kept.append((fast, fast(torch.ones(10_000)), [object() for _ in range(100)]))
 
     grown = growth(leak, 1, 8)
     assert grown["code"] >= 8 * 4096

@@ -130,7 +130,7 @@ def test_new_weights_need_no_new_trace():
 @pytest.mark.parametrize(("first", "second"), [([2], [2.0]), ([0, 8], [8, 0]), ([(1,)], [(True,)])])
 def test_equal_frozensets_that_can_be_told_apart(first, second):
     def spell(x, members):
-        return x + 1, repr(list(members))
+        return x + 1, repr(members)
 
     fast, x = framejit.compile(spell), torch.ones(2)
     for members in (first, first, second, second):

@@ -22,8 +22,8 @@ def draw(results: Results, file: Path) -> None:
     }
     if not shown:
         raise ValueError("a chart needs a workload that both framejit and inductor ran")
-    figure = Figure(figsize=(10, 1.2 + 0.24 * len(shown)), layout="constrained")
-    over_eager, over_inductor, cold = figure.subplots(1, 3, sharey=True, width_ratios=(4, 3, 2))
+    figure = Figure(figsize=(11, 1.4 + 0.24 * len(shown)), layout="constrained")
+    over_eager, over_inductor, cold = figure.subplots(1, 3, sharey=True, width_ratios=(4, 3, 3))
     ours = [rows["framejit"] for rows in shown.values()]
 
     for compiler, label, colour in (
@@ -32,7 +32,7 @@ def draw(results: Results, file: Path) -> None:
     ):
         ratios = [rows[compiler]["over_eager"] for rows in shown.values()]
         over_eager.scatter(ratios, list(shown), color=colour, label=label, zorder=2)
-    over_eager.legend(loc="upper right")
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     over_eager.grid(axis="y", color="#ececec")
     over_eager.set_ylim(len(shown) - 0.4, -0.6)
     _finish(over_eager, "Speed-up over eager", [0.3, 1, 3, 10, 30])

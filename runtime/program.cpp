@@ -61,6 +61,11 @@ RunResult materialize(const Program& program, const StopSite& stop, Registers re
   }
   result.slots = LiveSlots(exit.slots, registers);
   if (error) {
+    if (stop.kind != Stop::kCall) {  // A residual call is shown its callers.
+      cpython::chain_in_frames(error.get(), exit.snapshot.transform([&](const Slot& slot) {
+        return PyRef::borrow(cpython::or_null(slot.in(registers)));
+      }));
+    }
     result.resume = ir::Resume::kThrow;
     result.slots.set_value(std::move(error));
   } else if (stop.kind == Stop::kCall) {

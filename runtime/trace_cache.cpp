@@ -61,12 +61,6 @@ bool report_fault(const std::string& fault, bool must_raise, Requester requester
          PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 1) == 0;
 }
 
-// Makes the call go on with Python's error.
-void interrupt(cpython::LiveSnapshot& rest) {
-  rest.resume = ir::Resume::kThrow;
-  rest.value = take_error();
-}
-
 }  // namespace
 
 TraceCache::TraceCache(CompileOptions options, Requester requester)
@@ -228,13 +222,10 @@ PyRef TraceCache::follow(TraceTable& table, Progress progress) {
     if (!entry.limit_note.first.empty() && !journey.has_paid()) table.root.backoff.note_waste();
     break;
   }
-  if (progress.result.stop == nullptr) {
-    journey.finish(progress.trace->program);
-  } else if (PyErr_Occurred() != nullptr) {
-    progress.result.resume = ir::Resume::kThrow;
-    progress.result.slots.set_value(take_error());
-  }
-  return cpython::resume(rest_of(progress.trace->program, std::move(progress.result)));
+  if (progress.result.stop == nullptr) journey.finish(progress.trace->program);
+  cpython::LiveSnapshot rest = rest_of(progress.trace->program, std::move(progress.result));
+  if (PyErr_Occurred() != nullptr) cpython::interrupt(rest);
+  return cpython::resume(std::move(rest));
 }
 
 // Whether another trace may take over from this stop. May set Python's error if not.
@@ -340,7 +331,7 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
   const std::optional<tracer::Fallback> fallback = recorded.recording.fallback;
   if (fallback) {
     ++counters.fallbacks;
-    if (!note_fallback(fallback->where, fallback->reason)) interrupt(recorded.rest);
+    if (!note_fallback(fallback->where, fallback->reason)) cpython::interrupt(recorded.rest);
   }
   const bool is_refused = fallback && options_.fullgraph;
 
@@ -357,7 +348,7 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
       if (!trace->cause.where.empty()) table.recompiles.emplace_back(trace->number, trace->cause);
       const auto jump = std::ranges::find(trace->program.stop_sites, Stop::kJump, &StopSite::kind);
       if (!log_trace(table.name, *trace)) {
-        interrupt(recorded.rest);
+        cpython::interrupt(recorded.rest);
       } else if (jump != trace->program.stop_sites.end()) {
         return {trace,
                 {&*jump, ir::Resume::kRestart, {}, LiveSlots(std::exchange(recorded.rest, {}))}};
@@ -373,7 +364,7 @@ TraceCache::Progress TraceCache::finish_recording(tracer::Recorded recorded, Tra
   if (!recorded.fault.empty()) {
     ++counters.fallbacks;
     if (!note_fallback("the compiled call", "the compiler failed: " + recorded.fault))
-      interrupt(recorded.rest);
+      cpython::interrupt(recorded.rest);
   }
   if (!recorded.fault.empty() && !raises_faults) {
     close_entry(entry);  // It would only fail, and warn, again.

@@ -161,7 +161,10 @@ Value Builder::query(Value callee, const Arguments& arguments, Reuse reuse) {
   if (!result) {
     result = take_error();
     instruction.op = Op::kQueryError;
-    throw Raised{canonical(define(emit(std::move(instruction)), std::move(result)))};
+    const Value error = canonical(define(emit(std::move(instruction)), std::move(result)));
+    if (const Value handled = frames_.handled())
+      mutate(known("natives.chain_exception"), {error, handled});
+    throw Raised{error};
   }
   // A segment's queries all run at its start, so one that gives an existing object is asked once.
   if (const auto known = by_identity_.find(result.get());

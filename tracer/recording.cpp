@@ -40,8 +40,7 @@ class Recorder {
     } catch (const PythonError&) {
       // An interrupt, or lack of memory: it is the program's to handle.
       outcome_.rest = to_live(t_.frames.before_instruction());
-      outcome_.rest.resume = ir::Resume::kThrow;
-      outcome_.rest.value = take_error();
+      cpython::interrupt(outcome_.rest);
     } catch (const std::exception& fault) {
       abandon(fault.what());
     }
@@ -143,8 +142,7 @@ class Recorder {
     if (!t_.values.has_instruction_acted()) return;
     // Running the instruction again would repeat its effect.
     PyErr_Format(PyExc_RuntimeError, "framejit failed: %s", outcome_.fault.c_str());
-    outcome_.rest.resume = ir::Resume::kThrow;
-    outcome_.rest.value = take_error();
+    cpython::interrupt(outcome_.rest);
   }
 
   Tracer t_;

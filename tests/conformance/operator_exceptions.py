@@ -27,16 +27,22 @@ EXCEPTIONS = {
         nn.functional.scaled_dot_product_attention/float32/*/infinities/*
         {_FLASH}/float32/*/nans/* {_FLASH}/float32/*/infinities/*
     """,
+    "an infinite weight over padding is NaN in one of eager's back ends, as in ours": """
+        nn.functional.conv2d/float32/*/infinities/values
+    """,
     "eager's private operator misreads heads whose last stride is not 1, and gives garbage": f"""
         {_FLASH}/float32/noncontiguous-backward/*/gradients
     """,
-    "ill-conditioned: one bfloat16 rounding of the inputs moves the float64 gradient as far": """
+    "ill-conditioned: one rounding of the inputs moves the result as far": """
         nn.Transformer/bfloat16/*backward/*/gradients
+        nn.functional.multi_head_attention_forward/bfloat16/noncontiguous/fresh/values
+        svd_lowrank/float32/dynamic-backward/*/gradients
+        pca_lowrank/float32/dynamic-backward/*/gradients
     """,
     "each lazy module's first call runs a hook under a key of its own, so no trace fits it": """
         nn.Lazy*/*/*/fresh/replay
     """,
 }
 
-# Eager does not check these operators' offsets, and crashes if the sizes are changed.
-UNCHECKED = {"_segment_reduce.offsets"}
+# Eager does not check these operators' offsets, and reads stray memory if the sizes are changed.
+UNCHECKED = {"_segment_reduce.offsets", "nn.functional.embedding_bag"}

@@ -74,7 +74,7 @@ class Run:
         describe = Describer().describe
         self.seen.append(
             {
-                "backward": differentiate(result),
+                "backward": differentiate(result, [*tensors, *arguments[-1].layer.parameters()]),
                 "result": describe(result),
                 "arguments": describe(arguments),
                 "versions": [each._version for each in tensors],
@@ -88,13 +88,15 @@ class Run:
         arguments[-1].kept.clear()
 
 
-def differentiate(result):
+def differentiate(result, leaves):
     try:
         for each in result if isinstance(result, tuple) else ():
             if torch.is_tensor(each) and each.requires_grad:
                 weights = torch.arange(each.numel()).view(each.shape) % 3 - 1
                 each.backward(weights.to(each.dtype), retain_graph=True)
     except RuntimeError as error:
+        for leaf in leaves:  # Eager stops at an operator, and we at a region.
+            leaf.grad = None
         return str(error)[:60]  # The rest names a node.
     return None
 

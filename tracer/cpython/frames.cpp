@@ -119,6 +119,23 @@ bool run_pending_work(PyObject* empty_function) {
          PyRef::steal(PyObject_CallNoArgs(empty_function));
 }
 
+void chain_in_frames(PyObject* error, const LiveSnapshot& snapshot) {
+  const PyRef context = PyRef::steal(PyException_GetContext(error));
+  if (context.get() != PyRef::steal(PyErr_GetHandledException()).get()) return;  // It has its own.
+  ShadowStack shadow;
+  for (const LiveFrame& frame : snapshot.frames) {
+    if (frame.handled && frame.handled.get() != Py_None) shadow.set_handled(frame.handled.get());
+  }
+  PyErr_SetObject(as_object(Py_TYPE(error)), error);
+  take_error();
+}
+
+void interrupt(LiveSnapshot& snapshot) {
+  snapshot.resume = ir::Resume::kThrow;
+  snapshot.value = take_error();
+  chain_in_frames(snapshot.value.get(), snapshot);
+}
+
 PyRef resume(LiveSnapshot snapshot) {
   PyThreadState* thread = PyThreadState_Get();
   std::vector<Instruction> instructions;

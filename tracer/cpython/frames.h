@@ -19,6 +19,12 @@ inline PyObject* or_null(PyObject* slot) { return slot == empty_slot ? nullptr :
 // False, with Python's error set, if a handler raises.
 bool run_pending_work(PyObject* empty_function);
 
+// For an error that arose while the frames were not there: gives it the context that they would
+// have.
+void chain_in_frames(PyObject* error, const LiveSnapshot& snapshot);
+// Makes the frames go on with the thread's error, which arose while they were not there.
+void interrupt(LiveSnapshot& snapshot);
+
 // Rebuilds the frames and lets CPython finish them. Returns the outermost one's result, or null.
 PyRef resume(LiveSnapshot snapshot);
 

@@ -240,3 +240,25 @@ def scenario_traceback_names_the_users_lines(jit):
             ]
 
     return step
+
+
+def _scenario_in_a_handler(jit, work):
+    @jit
+    def handle(x):
+        try:
+            return {}["missing"]
+        except KeyError:
+            return work(x + 1)
+
+    def step(turn):
+        return error_of(handle, torch.tensor([(1.0, torch.nan, 2.0, torch.nan)[turn]]))
+
+    return step
+
+
+def scenario_a_numbers_error_has_the_handled_one_as_context(jit):
+    return _scenario_in_a_handler(jit, lambda x: int(x.sum()))
+
+
+def scenario_a_random_operators_error_has_the_handled_one_as_context(jit):
+    return _scenario_in_a_handler(jit, lambda x: torch.multinomial(x, 1))

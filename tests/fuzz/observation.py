@@ -76,7 +76,8 @@ class Describer:
         return described
 
     def error(self, error):
-        places = traceback.walk_tb(error.__traceback__)
+        is_overlap = "refer to a single memory location" in str(error)  # Its line may be early.
+        places = [] if is_overlap else traceback.walk_tb(error.__traceback__)
         return {
             "message": str(error),
             "lines": [line for frame, line in places if frame.f_code.co_filename == FILENAME],

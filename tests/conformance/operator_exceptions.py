@@ -33,11 +33,13 @@ EXCEPTIONS = {
     "eager's private operator misreads heads whose last stride is not 1, and gives garbage": f"""
         {_FLASH}/float32/noncontiguous-backward/*/gradients
     """,
-    "ill-conditioned: one rounding of the inputs moves the result as far": """
+    "ill-conditioned: one rounding of the inputs moves the result about as far": """
         nn.Transformer/bfloat16/*backward/*/gradients
+        nn.TransformerEncoder/bfloat16/*backward/*/gradients
         nn.functional.multi_head_attention_forward/bfloat16/noncontiguous/fresh/values
         svd_lowrank/float32/dynamic-backward/*/gradients
         pca_lowrank/float32/dynamic-backward/*/gradients
+        linalg.pinv.singular/float32/dynamic*/grown/*
     """,
     "each lazy module's first call runs a hook under a key of its own, so no trace fits it": """
         nn.Lazy*/*/*/fresh/replay

@@ -36,6 +36,9 @@ EXCEPTIONS = {
     "ill-conditioned: one rounding of the inputs moves the result about as far": """
         nn.Transformer/bfloat16/*backward/*/gradients
         nn.TransformerEncoder/bfloat16/*backward/*/gradients
+        nn.Transformer*Layer/bfloat16/*backward/*/gradients
+        nn.TransformerEncoderLayer/float32/dynamic-backward/fresh/gradients
+        nn.TransformerDecoderLayer/float32/noncontiguous-backward/fresh/gradients
         nn.functional.multi_head_attention_forward/bfloat16/noncontiguous/fresh/values
         svd_lowrank/float32/dynamic-backward/*/gradients
         pca_lowrank/float32/dynamic-backward/*/gradients

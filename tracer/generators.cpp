@@ -78,6 +78,9 @@ Frame& frame_to_throw_into(Tracer& t, Value generator) {
   Frame& frame = frame_to_resume(t, generator);
   if (!has_started(frame) || instruction_of(frame).flag || frame.handled.object != Py_None)
     throw Decline{"the generator is not at a plain yield"};
+  // The generator would seem to hold it for ever, so it would never be closed.
+  if (std::ranges::find_first_of(frame.slots, t.finalizable) != frame.slots.end())
+    throw GiveUp{"it ends a generator that holds an object with a finalizer"};
   return frame;
 }
 

@@ -79,7 +79,12 @@ Frame& frame_to_throw_into(Tracer& t, Value generator) {
   if (!has_started(frame) || instruction_of(frame).flag || frame.handled.object != Py_None)
     throw Decline{"the generator is not at a plain yield"};
   // The generator would seem to hold it for ever, so it would never be closed.
-  if (std::ranges::find_first_of(frame.slots, t.finalizable) != frame.slots.end())
+  const auto may_hold_finalizable = [&](Value slot) {
+    return slot && may_act_when_it_dies(slot.object);
+  };
+  const auto is_other = [&](Value object) { return object != generator; };
+  if (std::ranges::any_of(t.finalizable, is_other) &&
+      std::ranges::any_of(frame.slots, may_hold_finalizable))
     throw GiveUp{"it ends a generator that holds an object with a finalizer"};
   return frame;
 }

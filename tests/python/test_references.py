@@ -208,13 +208,14 @@ def test_a_collection_inside_the_call_frees_what_the_call_dropped():
     assert framejit.stats()["replays"] >= 6
 
 
-def test_closing_a_generator_that_the_trace_made_closes_its_source():
+@pytest.mark.parametrize("wrap", [iter, enumerate, zip])
+def test_closing_a_generator_that_the_trace_made_closes_its_source(wrap):
     def inner():
         with torch.no_grad():
             yield
 
     def outer():
-        for item in inner():
+        for item in wrap(inner()):
             yield item, item
 
     @framejit.compile

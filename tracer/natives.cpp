@@ -104,10 +104,7 @@ PyRef add_traceback(Objects a) {
 
 // (exception, the one being handled): sets `__context__` as raising does.
 PyRef chain_exception(Objects a) {
-  cpython::ShadowStack stack;
-  if (or_null(a[1]) != nullptr) stack.set_handled(a[1]);
-  PyErr_SetObject(as_object(Py_TYPE(a[0])), a[0]);
-  take_error();
+  cpython::chain_exception(a[0], or_null(a[1]));
   return none();
 }
 

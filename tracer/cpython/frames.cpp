@@ -119,15 +119,21 @@ bool run_pending_work(PyObject* empty_function) {
          PyRef::steal(PyObject_CallNoArgs(empty_function));
 }
 
+void chain_exception(PyObject* error, PyObject* handled) {
+  ShadowStack shadow;
+  if (handled != nullptr) shadow.set_handled(handled);
+  PyErr_SetObject(as_object(Py_TYPE(error)), error);
+  take_error();
+}
+
 void chain_in_frames(PyObject* error, const LiveSnapshot& snapshot) {
   const PyRef context = PyRef::steal(PyException_GetContext(error));
   if (context.get() != PyRef::steal(PyErr_GetHandledException()).get()) return;  // It has its own.
-  ShadowStack shadow;
+  PyObject* handled = nullptr;
   for (const LiveFrame& frame : snapshot.frames) {
-    if (frame.handled && frame.handled.get() != Py_None) shadow.set_handled(frame.handled.get());
+    if (frame.handled && frame.handled.get() != Py_None) handled = frame.handled.get();
   }
-  PyErr_SetObject(as_object(Py_TYPE(error)), error);
-  take_error();
+  chain_exception(error, handled);
 }
 
 void interrupt(LiveSnapshot& snapshot) {

@@ -19,6 +19,10 @@ inline PyObject* or_null(PyObject* slot) { return slot == empty_slot ? nullptr :
 // False, with Python's error set, if a handler raises.
 bool run_pending_work(PyObject* empty_function);
 
+// Gives an error the context that raising it would, with `handled` (which may be null) as the
+// innermost exception being handled.
+void chain_exception(PyObject* error, PyObject* handled);
+
 // For an error that arose while the frames were not there: gives it the context that they would
 // have.
 void chain_in_frames(PyObject* error, const LiveSnapshot& snapshot);

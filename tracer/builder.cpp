@@ -202,9 +202,9 @@ Value Builder::define_late(ir::ValueId id, PyRef object, bool is_new) {
 
 Value Builder::allocate(Op op, const Values& operands, PyRef made) {
   const Value value = define_late(emit(op, 0, operands), std::move(made), true);
-  facts_[value.id].holds = ids_of(operands);
+  for (const Value operand : operands) add_held(value, operand);
   if (op == Op::kNewDict) {
-    facts_[operands[0].id].holds.push_back(value.id);
+    add_held(operands[0], value);
     if (has_escaped(operands[0])) escape(value);
   }
   return value;
@@ -214,7 +214,7 @@ Value Builder::allocate(Value callee, const Arguments& arguments, Value type) {
   PyRef made = arguments.pass_or_decline(callee.object);
   const ir::Instruction instruction = application(Op::kNew, callee, arguments);
   const Value value = define_late(emit(instruction), std::move(made), true);
-  facts_[value.id].holds = instruction.operands;
+  for (const ir::ValueId operand : instruction.operands) add_held(value, this->value(operand));
   facts_[value.id].type = type;
   return value;
 }
@@ -234,11 +234,8 @@ PyRef Builder::mutate(Value callee, const Arguments& arguments) {
   if (!is_fresh(target) || target.id < instruction_start_) has_instruction_acted_ = true;
   if (is_fresh(target)) facts_[target.id].late_segment = segment_;
   for (const Value stored : arguments.values | std::views::drop(1)) {
-    if (is_fresh(target) && !has_escaped(target)) {
-      facts_[target.id].holds.push_back(stored.id);
-    } else {
-      escape(stored);
-    }
+    add_held(target, stored);
+    if (!is_fresh(target) || has_escaped(target)) escape(stored);
   }
   return result;
 }
@@ -264,6 +261,32 @@ void Builder::escape(Value value) {
     escaped_while_fresh_.push_back(id);
     pending.insert(pending.end(), facts.holds.begin(), facts.holds.end());
   }
+}
+
+void Builder::add_held(Value holder, Value held) {
+  facts_[holder.id].holds.push_back(held.id);
+  if (is_constant(held)) return;  // The trace may own it, so it never dies here.
+  std::vector<ir::ValueId>& held_by = facts_[held.id].held_by;
+  if (held_by.empty() || held_by.back() != holder.id) held_by.push_back(holder.id);
+  if (is_watched(held)) watch(holder);
+}
+
+void Builder::watch(Value value) {
+  if (std::exchange(facts_[value.id].is_watched, true)) return;
+  for (const Value holder : holders(value)) facts_[holder.id].is_watched = true;
+}
+
+Values Builder::holders(Value value) const {
+  Values found;
+  std::unordered_set<ir::ValueId> seen = {value.id};
+  const auto add_holders_of = [&](ir::ValueId held) {
+    for (const ir::ValueId id : facts_[held].held_by) {
+      if (seen.insert(id).second) found.push_back(this->value(id));
+    }
+  };
+  add_holders_of(value.id);
+  for (size_t next = 0; next < found.size(); ++next) add_holders_of(found[next].id);
+  return found;
 }
 
 void Builder::make_real(Value value) {

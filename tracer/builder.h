@@ -143,10 +143,12 @@ class Builder {
   [[nodiscard]] bool is_in_use(Value value) const;
   [[nodiscard]] Value known_type(Value value) const { return facts_[value.id].type; }
   void escape(Value value);
-  [[nodiscard]] bool holds(Value holder, Value held) const {
-    return std::ranges::count(facts_[holder.id].holds, held.id) > 0;
-  }
-  void add_held(Value holder, Value held) { facts_[holder.id].holds.push_back(held.id); }
+  void add_held(Value holder, Value held);
+  // What it has been put into, directly or not. Some may have let go of it, or been released.
+  [[nodiscard]] Values holders(Value value) const;
+  // Marks it and its holders, future ones too.
+  void watch(Value value);
+  [[nodiscard]] bool is_watched(Value value) const { return facts_[value.id].is_watched; }
   void make_real(Value value);
   [[nodiscard]] bool was_varying(ir::ValueId id) const {
     return facts_[id].is_varying && !facts_[id].is_guess;
@@ -203,8 +205,10 @@ class Builder {
     bool has_fixed_type = false;  // its class is known, and immutable
     bool is_fresh = false;
     bool has_escaped = false;
+    bool is_watched = false;
     Value type;                      // of an object made here
     std::vector<ir::ValueId> holds;  // what escapes with it
+    std::vector<ir::ValueId> held_by;
   };
 
   struct Derivation {

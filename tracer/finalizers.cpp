@@ -1,6 +1,8 @@
 // Objects whose death has effects end where CPython would end them, not when the call returns.
 #include <algorithm>
 #include <string_view>
+#include <unordered_map>
+#include <vector>
 
 #include "guards/tensors.h"
 #include "tracer/tracer.h"
@@ -8,14 +10,70 @@
 namespace framejit::tracer {
 namespace {
 
-// Looks one level deep, which finds a bound method's `self`.
-bool has_dropped(const Tracer& t, Value object) {
-  const auto holds = [&](const Frame& frame) {
-    return frame.generator == object || std::ranges::any_of(frame.slots, [&](Value slot) {
-             return slot && (slot == object || t.values.holds(slot, object));
-           });
+// Whether only the recording keeps it alive.
+bool is_unused(const Tracer& t, Value value) {
+  return Py_REFCNT(value.object) == 1 && !t.frames.holds(value);
+}
+
+// Counts references down as CPython would if the recording let go of the object and its holders.
+class TrialRelease {
+ public:
+  TrialRelease(const Tracer& t, const Values& values) : frames_(t.frames) {
+    for (const Value value : values) {
+      if (value && values_.emplace(value.object, value).second) drop(value.object);
+    }
+  }
+
+  bool frees(Value object) {
+    while (!dying_.empty()) {
+      PyObject* next = dying_.back();
+      dying_.pop_back();
+      const auto found = values_.find(next);
+      if (found != values_.end() && frames_.holds(found->second)) continue;
+      if (next == object.object) return true;
+      if (PyObject_IS_GC(next) != 0) Py_TYPE(next)->tp_traverse(next, visit, this);
+    }
+    return false;
+  }
+
+ private:
+  static int visit(PyObject* held, void* self) {
+    static_cast<TrialRelease*>(self)->drop(held);
+    return 0;
+  }
+
+  void drop(PyObject* object) {
+    if (++dropped_[object] == Py_REFCNT(object)) dying_.push_back(object);
+  }
+
+  const FrameStack& frames_;
+  std::unordered_map<PyObject*, Value> values_;
+  std::unordered_map<PyObject*, Py_ssize_t> dropped_;
+  std::vector<PyObject*> dying_;
+};
+
+// Spares most instructions the trial.
+bool may_have_dropped_any(const Tracer& t) {
+  const auto has_left = [&](Value value) {
+    return value && t.values.is_watched(value) && !t.frames.holds(value);
   };
-  return holds(t.frames.top_before_instruction()) && std::ranges::none_of(t.frames.all(), holds);
+  const Frame& before = t.frames.top_before_instruction();
+  return t.values.has_instruction_acted() || has_left(before.generator) ||
+         has_left(before.function) || std::ranges::any_of(before.slots, has_left);
+}
+
+bool is_dropped(const Tracer& t, Value object) {
+  if (!t.values.is_alive(object) || t.frames.holds(object)) return false;
+  Values values = t.values.holders(object);
+  values.push_back(object);
+  return TrialRelease(t, values).frees(object);
+}
+
+// A replay has made such a holder too, and keeps it to the end of the trace.
+bool has_real_holder(const Tracer& t, Value object) {
+  return std::ranges::any_of(t.values.holders(object), [&](Value holder) {
+    return !t.values.is_fresh(holder) || t.values.has_escaped(holder);
+  });
 }
 
 void finalize(Tracer& t, Value object) {
@@ -52,19 +110,24 @@ bool may_act_when_it_dies(PyObject* object) {
          is_listed(as_object(Py_TYPE(object)), "WRAPPING_ITERATOR_TYPES");
 }
 
+void finalize_when_dropped(Tracer& t, Value object) {
+  if (std::ranges::count(t.finalizable, object) == 0) t.finalizable.push_back(object);
+  t.values.watch(object);
+}
+
 void finalize_dropped_objects(Tracer& t) {
-  const auto is_dropped = [&](Value object) { return has_dropped(t, object); };
-  if (std::ranges::none_of(t.finalizable, is_dropped)) return;
-  // One may have been the last holder of another.
-  const auto is_unused = [&](Value object) {
-    return Py_REFCNT(object.object) == 1 && !t.frames.holds(object);
+  if (t.finalizable.empty() || !may_have_dropped_any(t)) return;
+  const auto is_due = [&](Value object) { return is_dropped(t, object); };
+  const auto can_end_here = [&](Value object) {
+    return is_unused(t, object) && (t.values.is_fresh(object) || !has_real_holder(t, object));
   };
-  while (true) {
+  // One may have been the last holder of another.
+  while (std::ranges::any_of(t.finalizable, is_due)) {
     t.values.release_dead_objects();
     std::erase_if(t.finalizable, [&](Value object) { return !t.values.is_alive(object); });
-    const auto unused = std::ranges::find_if(t.finalizable, is_unused);
-    if (unused == t.finalizable.end()) return;
-    finalize(t, *unused);
+    const auto next = std::ranges::find_if(t.finalizable, can_end_here);
+    if (next == t.finalizable.end()) throw Jump{};  // The end of a trace lets go of everything.
+    finalize(t, *next);
   }
 }
 

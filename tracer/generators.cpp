@@ -1,6 +1,5 @@
 // Generators run in the trace's own frames. The real object is kept up to date at each suspension,
 // so that it can escape at any time.
-#include <algorithm>
 #include <ranges>
 
 #include "tracer/protocols.h"
@@ -14,10 +13,7 @@ void save_frame(Tracer& t, Frame frame, bool has_started) {
   for (const Value slot : frame.slots) state.values.push_back(t.values.or_empty(slot));
   t.values.mutate(t.values.known("natives.suspend_generator"), state);
   const Value generator = frame.generator;
-  if (cpython::is_protected(frame.code.object, frame.offset) &&
-      std::ranges::count(t.finalizable, generator) == 0) {
-    t.finalizable.push_back(generator);
-  }
+  if (cpython::is_protected(frame.code.object, frame.offset)) finalize_when_dropped(t, generator);
   t.heap.set_suspended_frame(generator, std::move(frame));
 }
 
@@ -78,14 +74,6 @@ Frame& frame_to_throw_into(Tracer& t, Value generator) {
   Frame& frame = frame_to_resume(t, generator);
   if (!has_started(frame) || instruction_of(frame).flag || frame.handled.object != Py_None)
     throw Decline{"the generator is not at a plain yield"};
-  // The generator would seem to hold it for ever, so it would never be closed.
-  const auto may_hold_finalizable = [&](Value slot) {
-    return slot && may_act_when_it_dies(slot.object);
-  };
-  const auto is_other = [&](Value object) { return object != generator; };
-  if (std::ranges::any_of(t.finalizable, is_other) &&
-      std::ranges::any_of(frame.slots, may_hold_finalizable))
-    throw GiveUp{"it ends a generator that holds an object with a finalizer"};
   return frame;
 }
 

@@ -195,7 +195,7 @@ Recorded record_from(cpython::LiveSnapshot start, std::span<const Variation> var
     if (input != slot) {
       t.copies.emplace(slot.id, input);
     } else {
-      t.finalizable.push_back(slot);
+      finalize_when_dropped(t, slot);
     }
   };
   const auto adopt_if_filled = [&](Value& part) {

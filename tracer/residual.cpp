@@ -28,7 +28,7 @@ Value emit_residual(Tracer& t, const ResidualCall& residual, PyRef result, bool 
   resume_after_call(t, has_raised ? ir::Resume::kThrow : ir::Resume::kDeliver, value);
   const Value known = t.values.canonical(value);
   if (has_raised) throw Raised{known};
-  if (known == value && acts_when_it_dies(value.object)) t.finalizable.push_back(value);
+  if (known == value && acts_when_it_dies(value.object)) finalize_when_dropped(t, value);
   return known;
 }
 

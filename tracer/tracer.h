@@ -89,6 +89,7 @@ double fullness(Tracer& t);
 bool acts_when_it_dies(PyObject* object);
 // Likewise, or it is a method or iterator that may be the only holder of such an object.
 bool may_act_when_it_dies(PyObject* object);
+void finalize_when_dropped(Tracer& t, Value object);
 // Call after an instruction. A file or generator that it dropped is closed now, as in CPython.
 void finalize_dropped_objects(Tracer& t);
 

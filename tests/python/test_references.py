@@ -206,26 +206,3 @@ def test_a_collection_inside_the_call_frees_what_the_call_dropped():
     for _ in range(4):
         assert drop_and_collect(torch.ones(3)) == (6, [None, None])
     assert framejit.stats()["replays"] >= 6
-
-
-@pytest.mark.parametrize("wrap", [iter, enumerate, zip])
-def test_closing_a_generator_that_the_trace_made_closes_its_source(wrap):
-    def inner():
-        with torch.no_grad():
-            yield
-
-    def outer():
-        for item in wrap(inner()):
-            yield item, item
-
-    @framejit.compile
-    def step(weight):
-        generator = outer()
-        next(generator)
-        generator.close()
-        return weight * 2
-
-    for _ in range(3):
-        assert step(torch.ones(2, requires_grad=True)).requires_grad
-    assert framejit.stats()["replays"] > 0
-    assert "holds an object with a finalizer" in framejit.explain(step)

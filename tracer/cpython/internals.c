@@ -241,6 +241,16 @@ PyObject* fj_generator_contents(PyObject* generator, PyObject* empty) {
 
 void fj_mark_generator_running(PyObject* generator) {
   ((PyGenObject*)generator)->gi_frame_state = FRAME_EXECUTING;
+  // CPython may still look at the frame, and then expects its cells and its stack to be there.
+  FjFrame* frame = fj_generator_frame(generator);
+  for (int index = slot_count(frame); index-- > 0;) {
+    if (index >= FRAME_CODE(frame)->co_nlocalsplus) {
+      fj_set_slot(frame, index, Py_NewRef(Py_None));
+      continue;
+    }
+    PyObject* variable = slot_object(frame->localsplus[index]);
+    if (variable != NULL && !PyCell_Check(variable)) fj_set_slot(frame, index, NULL);
+  }
 }
 
 int fj_is_generator_finished(PyObject* generator) {

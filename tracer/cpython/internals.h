@@ -47,6 +47,7 @@ void fj_enter_generator(PyThreadState* thread, PyObject* generator);
 int fj_generator_position(PyObject* generator);
 // A waiting generator's function, code and then slots, as a tuple with `empty` for each null.
 PyObject* fj_generator_contents(PyObject* generator, PyObject* empty);
+// Its frame lets go of what it holds, which the trace may now drop.
 void fj_mark_generator_running(PyObject* generator);
 int fj_is_generator_finished(PyObject* generator);
 void fj_finish_generator(PyObject* generator);

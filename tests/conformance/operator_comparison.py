@@ -1,6 +1,7 @@
 """Records one call, replays it on other inputs, and says where it differs from eager."""
 
 import functools
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -8,12 +9,22 @@ from dataclasses import dataclass, field
 
 import numpy
 import torch
-from operator_inputs import Inputs, hard_values, in_float64, is_plain, other_sizes, whole_storage
+from operator_inputs import (
+    Inputs,
+    hard_values,
+    in_float64,
+    is_plain,
+    nudged,
+    other_sizes,
+    whole_storage,
+)
 from torch.utils import _pytree as pytree
 
 import framejit
 from autograd_checks import FUSED, node_names
 from differential import stats_since
+
+NUDGES = 16
 
 
 @dataclass
@@ -149,6 +160,17 @@ def _differs_in_kind_of_nonfinite(got, want, exact):
     return not _difference(got, want) or is_as_accurate(got, want, exact)
 
 
+def _is_ill_conditioned(got, want, moved):
+    """Whether eager's own result is half as far off, in one of those in `moved`."""
+    if not (is_plain(want) and want.is_floating_point()):
+        return False
+    distance = (got.double() - want).abs().max()
+    return any(
+        each is not None and distance <= 2 * (each.double() - want).abs().max() < math.inf
+        for each in moved
+    )
+
+
 class Comparison:
     """`mismatches` holds the name of the inputs, the aspect that differs, and how it does."""
 
@@ -203,6 +225,9 @@ class Comparison:
         exact = functools.cache(
             lambda: observe(case.function, in_float64(inputs), case.has_backward).tensors
         )
+        moved = functools.cache(
+            lambda seed: observe(case.function, nudged(inputs, seed), case.has_backward).tensors
+        )
         # Only kernels may round otherwise than eager.
         tolerance = {} if self.is_fused else {"rtol": 0, "atol": 0}
         for key in want:
@@ -216,4 +241,8 @@ class Comparison:
                 continue
             if self.is_fused and _differs_in_kind_of_nonfinite(ours, eagers, exact().get(key)):
                 aspect = "nonfinite"
+            elif self.is_fused and _is_ill_conditioned(
+                ours, eagers, (moved(seed).get(key) for seed in range(NUDGES))
+            ):
+                aspect = "conditioning"
             self.mismatches.append((name, aspect, f"tensor {place}: {difference}"))

@@ -33,16 +33,13 @@ EXCEPTIONS = {
     "eager's private operator misreads heads whose last stride is not 1, and gives garbage": f"""
         {_FLASH}/float32/noncontiguous-backward/*/gradients
     """,
-    "ill-conditioned: one rounding of the inputs moves the result about as far": """
-        nn.Transformer/bfloat16/*backward/*/gradients
-        nn.TransformerEncoder/bfloat16/*backward/*/gradients
-        nn.Transformer*Layer/bfloat16/*backward/*/gradients
-        nn.TransformerEncoderLayer/float32/dynamic-backward/fresh/gradients
-        nn.TransformerDecoderLayer/float32/noncontiguous-backward/fresh/gradients
-        nn.functional.multi_head_attention_forward/bfloat16/noncontiguous/fresh/values
-        svd_lowrank/float32/dynamic-backward/*/gradients
-        pca_lowrank/float32/dynamic-backward/*/gradients
-        linalg.pinv.singular/float32/dynamic*/grown/*
+    "ill-conditioned: changing the inputs' last bits moves eager's own result about as far": """
+        nn.Transformer*/*/*backward/*/conditioning
+        nn.MultiheadAttention/bfloat16/*backward/*/conditioning
+        nn.functional.multi_head_attention_forward/bfloat16/noncontiguous/fresh/conditioning
+        svd_lowrank/float32/dynamic-backward/*/conditioning
+        pca_lowrank/float32/dynamic-backward/*/conditioning
+        linalg.pinv.singular/float32/dynamic*/grown/conditioning
     """,
     "each lazy module's first call runs a hook under a key of its own, so no trace fits it": """
         nn.Lazy*/*/*/fresh/replay

@@ -145,6 +145,16 @@ def in_float64(inputs):
     return Inputs([widen(leaf) for leaf in wide.leaves], inputs.spec)
 
 
+def nudged(inputs, seed):
+    """Each float but zero moves to one of its two neighbours, in modules too."""
+    result, generator = inputs.copy(), torch.Generator().manual_seed(seed)
+    floats = [x.detach() for x in result.tensors() if is_plain(x) and x.is_floating_point()]
+    for x in {x.untyped_storage()._cdata: whole_storage(x) for x in floats}.values():
+        towards = torch.where(torch.rand(x.shape, generator=generator) < 0.5, -math.inf, math.inf)
+        x.copy_(x.nextafter(towards.to(x.dtype)).where(x.isfinite() & (x != 0), x))
+    return result
+
+
 def _sprinkled(x, values):
     """About one element in six, and at least one, becomes one of `values`."""
     chosen = torch.tensor(values, dtype=x.dtype)[torch.randint(len(values), x.shape)]

@@ -54,6 +54,7 @@ FAULTS = {
     "fresh/error": (lambda x: x.sum(5), lambda x: x.sum(6)),
     "ties/gradients": (lambda x: x.amax(1), lambda x: x.max(1).values),
     "nans/values": (double, lambda x: (x * 2).nan_to_num()),
+    "fresh/conditioning": (lambda x: (x * 2**20).sin(), lambda x: (x * (2**20 + 1 / 8)).sin()),
     "grown/types": (double, lambda x: x[:4] * 2),
 }
 

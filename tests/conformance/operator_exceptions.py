@@ -34,8 +34,11 @@ EXCEPTIONS = {
         {_FLASH}/float32/noncontiguous-backward/*/gradients
     """,
     "ill-conditioned: changing the inputs' last bits moves eager's own result about as far": """
-        nn.Transformer*/*/*backward/*/conditioning
-        nn.MultiheadAttention/bfloat16/*backward/*/conditioning
+        nn.Transformer*/bfloat16/*backward/*/conditioning
+        nn.Transformer/float32/dynamic-backward/ties/conditioning
+        nn.TransformerEncoderLayer/float32/dynamic-backward/fresh/conditioning
+        nn.TransformerDecoderLayer/float32/noncontiguous-backward/fresh/conditioning
+        nn.MultiheadAttention/bfloat16/noncontiguous-backward/*/conditioning
         nn.functional.multi_head_attention_forward/bfloat16/noncontiguous/fresh/conditioning
         svd_lowrank/float32/dynamic-backward/*/conditioning
         pca_lowrank/float32/dynamic-backward/*/conditioning

@@ -11,6 +11,12 @@ using ir::Op;
 
 constexpr int kLongestPath = 8;
 
+std::string field_of(const ir::Instruction& access, const Names& names) {
+  const auto named = names.fields.find({access.operands[0], access.immediate});
+  return named != names.fields.end() ? "." + named->second
+                                     : ".<field " + std::to_string(access.immediate) + ">";
+}
+
 std::string name_of(const ir::Trace& trace, const Names& names, ir::ValueId id, int depth = 0) {
   if (const auto named = names.values.find(id); named != names.values.end()) return named->second;
   const ir::Instruction& instruction = trace[id];
@@ -29,7 +35,7 @@ std::string name_of(const ir::Trace& trace, const Names& names, ir::ValueId id, 
       return operand(0) + "[" + number + "]";
     case Op::kLoadPointer:
     case Op::kLoadField:
-      return operand(0) + ".<field " + number + ">";
+      return operand(0) + field_of(instruction, names);
     case Op::kLoadDict:
       return operand(0) + ".__dict__";
     case Op::kLookup: {
@@ -109,7 +115,7 @@ std::string describe(const ir::Trace& trace, ir::ValueId guard, const Names& nam
     case Op::kGuardSize:
       return "len(" + operand(0) + ") == " + number;
     case Op::kGuardNull:
-      return operand(0) + ".<field " + number + "> is empty";
+      return operand(0) + field_of(instruction, names) + " is empty";
     case Op::kGuardAbsent:
       return operand(1) + " not in " + operand(0);
     case Op::kGuardNoAttribute:

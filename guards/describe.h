@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/trace.h"
 
@@ -11,6 +13,7 @@ namespace framejit::guards {
 struct Names {
   std::unordered_map<int64_t, std::string> classes;     // by version tag
   std::unordered_map<ir::ValueId, std::string> values;  // the variables that first held them
+  std::map<std::pair<ir::ValueId, int64_t>, std::string> fields;  // by owner and offset
 };
 
 // What a guard requires, in terms of the program's variables: "self.training is False".

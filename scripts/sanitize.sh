@@ -28,8 +28,8 @@ ctest --test-dir "$build" --output-on-failure --tests-regex embedding_tests
 
 if (($# == 0)); then
   set -- tests/python/test_{api,autograd_behaviour,branches_and_loops,cases,dynamic_shapes}.py \
-    tests/python/test_{faults,forced_exits,hook,kernels_effects,kernels_structured,limits}.py \
-    tests/python/test_{optimizers,programs,references,standard_library,threads,trace_cache}.py
+    tests/python/test_{faults,finalizers,forced_exits,hook,kernels_effects,kernels_structured}.py \
+    tests/python/test_{limits,optimizers,programs,references,standard_library,threads,trace_cache}.py
 fi
 # The runtime has to be loaded first, and to find the C++ library's `throw` as it starts.
 LD_PRELOAD="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)" \

@@ -63,6 +63,7 @@ Value Builder::canonical(Value value) {
   const Value first = by_identity_.try_emplace(value.object, value).first->second;
   if (first != value) {
     escape(first);
+    facts_[first.id].is_duplicated = true;
     facts_[value.id].object = {};
     add_guard({Op::kGuardIs, 0, {value.id, first.id}}, Lifetime::kForever);
   }
@@ -143,6 +144,15 @@ Value Builder::load(Op op, int64_t immediate, const Values& operands, PyObject* 
                                     ? owner_op != Op::kLoadDict && owner_op != Op::kLoadField
                                     : op == Op::kLoadPointer && owner.is_setting;
   return canonical(value);
+}
+
+Value Builder::load_field(Value owner, Py_ssize_t offset) {
+  if (const char* label = label_of_field(owner.object, offset))
+    recording_.names.fields.try_emplace({owner.id, offset}, label);
+  if (PyObject* observed = field_at(owner.object, offset))
+    return load(Op::kLoadField, offset, {owner}, observed);
+  guard(Op::kGuardNull, offset, {owner});
+  return {};
 }
 
 ir::Instruction Builder::application(Op op, Value callee, const Arguments& arguments) {

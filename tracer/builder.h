@@ -52,6 +52,8 @@ class Builder {
 
   // Reads. Each is hoisted, and first ends the segment if an operand is only made later in it.
   Value load(ir::Op op, int64_t immediate, const Values& operands, PyObject* observed);
+  // Empty, and guarded to be so, if the field is null.
+  Value load_field(Value owner, Py_ssize_t offset);
   Value class_attribute(PyObject* observed);
   enum class Reuse : bool { kNever, kUntilSettingsChange };
   // Throws Raised if the call raises.
@@ -163,6 +165,8 @@ class Builder {
 
   // The one value that stands for this object, after a guard that they are still the same.
   Value canonical(Value value);
+  // Whether another value turned out to be this object, so that a replay holds it twice.
+  [[nodiscard]] bool is_duplicated(Value value) const { return facts_[value.id].is_duplicated; }
   [[nodiscard]] uint32_t segment() const { return segment_; }
   void close_segment();
   void open_segment(const FrameSnapshot& start);
@@ -206,6 +210,7 @@ class Builder {
     bool is_fresh = false;
     bool has_escaped = false;
     bool is_watched = false;
+    bool is_duplicated = false;
     Value type;                      // of an object made here
     std::vector<ir::ValueId> holds;  // what escapes with it
     std::vector<ir::ValueId> held_by;

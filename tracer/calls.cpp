@@ -162,6 +162,7 @@ Outcome trace_call(Tracer& t, Value callee, const Arguments& arguments) {
       throw Decline{"torch.compiler.disable or torch.compile wraps it"};
     return inline_call(t, callee, arguments);
   }
+  if (is_exactly(object, "Disabled")) throw Decline{"framejit.disable wraps it"};
   PyObject* method = find_special(t, callee, "__call__");
   if (method == nullptr ||
       (Py_IS_TYPE(method, &PyWrapperDescr_Type) && Rules::instance().find(method) == nullptr)) {

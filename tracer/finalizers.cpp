@@ -10,6 +10,8 @@
 namespace framejit::tracer {
 namespace {
 
+constexpr int kMostToEndInTrace = 16;  // Each may need a frame.
+
 // Whether only the recording keeps it alive.
 bool is_unused(const Tracer& t, Value value) {
   return Py_REFCNT(value.object) == 1 && !t.frames.holds(value);
@@ -59,7 +61,8 @@ bool may_have_dropped_any(const Tracer& t) {
   };
   const Frame& before = t.frames.top_before_instruction();
   return t.values.has_instruction_acted() || has_left(before.generator) ||
-         has_left(before.function) || std::ranges::any_of(before.slots, has_left);
+         has_left(before.function) || has_left(before.handled) ||
+         std::ranges::any_of(before.slots, has_left);
 }
 
 bool is_dropped(const Tracer& t, Value object) {
@@ -69,27 +72,27 @@ bool is_dropped(const Tracer& t, Value object) {
   return TrialRelease(t, values).frees(object);
 }
 
-// A replay has made such a holder too, and keeps it to the end of the trace.
-bool has_real_holder(const Tracer& t, Value object) {
-  return std::ranges::any_of(t.values.holders(object), [&](Value holder) {
-    return !t.values.is_fresh(holder) || t.values.has_escaped(holder);
-  });
+// Otherwise a replay would still hold it somewhere, up to the end of the trace.
+bool can_end_in_trace(const Tracer& t, Value object) {
+  if (!is_unused(t, object) || t.values.is_duplicated(object)) return false;
+  const auto is_private = [&](Value value) {
+    return t.values.is_fresh(value) && !t.values.has_escaped(value);
+  };
+  return t.values.is_fresh(object) ? is_private(object)
+                                   : std::ranges::all_of(t.values.holders(object), is_private);
 }
 
 void finalize(Tracer& t, Value object) {
-  std::erase(t.finalizable, object);
-  if (t.values.is_fresh(object)) {
-    if (!t.heap.needs_closing(object)) return;
+  if (!t.values.is_fresh(object)) {
+    t.values.emit(ir::Op::kRelease, 0, {object});
+    end_segment_at_call(t, Reach::kAnything);
+    t.values.release(object);
+    resume_after_call(t, ir::Resume::kRestart, {});
+  } else if (t.heap.needs_closing(object)) {
     t.frames.top().continuation = ir::Continuation::kResume;
     stand_in(t, "standins.close_dropped", {object});
-    return;
   }
-  t.values.emit(ir::Op::kRelease, 0, {object});
-  for (auto [copy, end] = t.copies.equal_range(object.id); copy != end; ++copy)
-    t.values.emit(ir::Op::kRelease, 0, {copy->second});
-  end_segment_at_call(t, Reach::kAnything);
-  t.values.release(object);
-  resume_after_call(t, ir::Resume::kRestart, {});
+  std::erase(t.finalizable, object);
 }
 
 }  // namespace
@@ -115,18 +118,32 @@ void finalize_when_dropped(Tracer& t, Value object) {
   t.values.watch(object);
 }
 
+void follow_into_call(Tracer& t, const Values& operands, Value result) {
+  for (const Value held : operands) {
+    if (!t.values.is_watched(held)) continue;
+    const auto follow_into = [&](Value holder) {
+      if (holder != held && PyObject_IS_GC(holder.object) != 0 && !t.values.is_constant(holder))
+        t.values.add_held(holder, held);
+    };
+    follow_into(result);
+    std::ranges::for_each(operands, follow_into);
+  }
+}
+
 void finalize_dropped_objects(Tracer& t) {
   if (t.finalizable.empty() || !may_have_dropped_any(t)) return;
   const auto is_due = [&](Value object) { return is_dropped(t, object); };
-  const auto can_end_here = [&](Value object) {
-    return is_unused(t, object) && (t.values.is_fresh(object) || !has_real_holder(t, object));
-  };
+  const auto can_end = [&](Value object) { return can_end_in_trace(t, object); };
   // One may have been the last holder of another.
-  while (std::ranges::any_of(t.finalizable, is_due)) {
+  while (const auto count = std::ranges::count_if(t.finalizable, is_due)) {
+    // The instruction is over, and what it dropped is about to go: it cannot be run again.
+    t.frames.begin_instruction();
+    t.values.begin_instruction(false);
     t.values.release_dead_objects();
     std::erase_if(t.finalizable, [&](Value object) { return !t.values.is_alive(object); });
-    const auto next = std::ranges::find_if(t.finalizable, can_end_here);
-    if (next == t.finalizable.end()) throw Jump{};  // The end of a trace lets go of everything.
+    const auto next = std::ranges::find_if(t.finalizable, can_end);
+    // The end of a trace lets go of everything.
+    if (next == t.finalizable.end() || count > kMostToEndInTrace) throw Jump{};
     finalize(t, *next);
   }
 }

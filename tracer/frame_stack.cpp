@@ -68,7 +68,8 @@ FrameSnapshot FrameStack::waiting(ir::Resume resume, Value value) const {
 
 bool FrameStack::holds(Value value) const {
   return std::ranges::any_of(frames_, [&](const Frame& frame) {
-    return frame.generator == value || std::ranges::count(frame.slots, value) > 0;
+    return frame.function == value || frame.generator == value || frame.handled == value ||
+           std::ranges::count(frame.slots, value) > 0;
   });
 }
 

@@ -56,15 +56,10 @@ Value Heap::fixed_field(Value owner, Py_ssize_t offset) {
   if (const auto found = fixed_.find({owner.id, offset}); found != fixed_.end()) {
     return found->second;
   }
-  Value value;
-  if (PyObject* observed = field_at(owner.object, offset)) {
-    value = builder_.is_constant(owner) && PySlice_Check(owner.object)
-                ? builder_.constant(observed)
-                : builder_.load(Op::kLoadField, offset, {owner}, observed);
-  } else {
-    builder_.guard(Op::kGuardNull, offset, {owner});
-  }
-  return fixed_[{owner.id, offset}] = value;
+  const bool is_constant = builder_.is_constant(owner) && PySlice_Check(owner.object);
+  return fixed_[{owner.id, offset}] = is_constant
+                                          ? builder_.constant(field_at(owner.object, offset))
+                                          : builder_.load_field(owner, offset);
 }
 
 Values Heap::slice_bounds(Value slice) {
@@ -81,12 +76,7 @@ Value Heap::field(Value owner, Py_ssize_t offset) {
     return found->second;
   }
   if (contents.is_blank) return {};
-  PyObject* observed = field_at(owner.object, offset);
-  if (observed == nullptr) {
-    builder_.guard(Op::kGuardNull, offset, {owner});
-    return contents.fields[offset] = {};
-  }
-  return contents.fields[offset] = builder_.load(Op::kLoadField, offset, {owner}, observed);
+  return contents.fields[offset] = builder_.load_field(owner, offset);
 }
 
 void Heap::set_field(Value owner, Py_ssize_t offset, Value value) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "tracer/cpython/interrupts.h"
+#include "tracer/cpython/layout.h"
 
 namespace framejit::tracer {
 
@@ -69,6 +70,7 @@ std::string label_of(PyObject* object) {
     return utf8(reinterpret_cast<PyFunctionObject*>(object)->func_qualname);
   }
   if (PyCFunction_Check(object)) return reinterpret_cast<PyCFunctionObject*>(object)->m_ml->ml_name;
+  if (is_exactly(object, "Disabled")) return label_of(field_at(object, cpython::kWrappedCallable));
   if (is_c_descriptor(object)) {
     return PyDescr_TYPE(object)->tp_name + ("." + utf8(PyDescr_NAME(object)));
   }
@@ -80,6 +82,23 @@ std::string label_of(PyObject* object) {
     dismiss_error();  // An integer can have too many digits.
   }
   return std::string("a ") + Py_TYPE(object)->tp_name;
+}
+
+const char* label_of_field(PyObject* owner, Py_ssize_t offset) {
+  if (offset == cpython::kType) return "__class__";
+  if (PyCell_Check(owner)) return "cell_contents";
+  if (PyFunction_Check(owner)) {
+    if (offset == cpython::kFunctionCode) return "__code__";
+    if (offset == cpython::kFunctionDefaults) return "__defaults__";
+    if (offset == cpython::kFunctionKeywordDefaults) return "__kwdefaults__";
+  }
+  for (const PyTypeObject* type = Py_TYPE(owner); type != nullptr; type = type->tp_base) {
+    for (const PyMemberDef* member = type->tp_members; member != nullptr && member->name != nullptr;
+         ++member) {
+      if (member->offset == offset) return member->name;
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace framejit::tracer

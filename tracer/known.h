@@ -28,6 +28,8 @@ bool is_c_descriptor(PyObject* object);
 
 // A short description for reports. Runs none of the user's code.
 std::string label_of(PyObject* object);
+// The attribute that shows the field at this offset, or null.
+const char* label_of_field(PyObject* owner, Py_ssize_t offset);
 
 // Whether such a value can be left to vary in a trace.
 inline bool can_vary(PyObject* object) {

@@ -123,6 +123,8 @@ PyRef traceback_of(Objects a) {
 PyRef report_unraisable(Objects a) {
   PyErr_SetRaisedException(Py_NewRef(a[0]));
   fj_report_close_error(a[1]);
+  // CPython closes a dropped generator only once, even if it yields again.
+  if (fj_is_generator_finished(a[1]) == 0) fj_finish_generator(a[1]);
   return none();
 }
 

@@ -190,13 +190,8 @@ Recorded record_from(cpython::LiveSnapshot start, std::span<const Variation> var
   });
   start = {};
   const auto adopt = [&](Value& slot) {
-    const Value input = std::exchange(slot, t.values.adopt(slot));
-    if (!may_act_when_it_dies(slot.object)) return;
-    if (input != slot) {
-      t.copies.emplace(slot.id, input);
-    } else {
-      finalize_when_dropped(t, slot);
-    }
+    slot = t.values.adopt(slot);
+    if (may_act_when_it_dies(slot.object)) finalize_when_dropped(t, slot);
   };
   const auto adopt_if_filled = [&](Value& part) {
     if (part.object == cpython::empty_slot) part = {};

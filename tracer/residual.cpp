@@ -27,6 +27,7 @@ Value emit_residual(Tracer& t, const ResidualCall& residual, PyRef result, bool 
   const Value value = t.values.define_late(id, std::move(result), false);
   resume_after_call(t, has_raised ? ir::Resume::kThrow : ir::Resume::kDeliver, value);
   const Value known = t.values.canonical(value);
+  follow_into_call(t, operands, known);
   if (has_raised) throw Raised{known};
   if (known == value && acts_when_it_dies(value.object)) finalize_when_dropped(t, value);
   return known;

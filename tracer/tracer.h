@@ -49,8 +49,7 @@ struct Tracer {
   int64_t bytes_since_release = 0;
   int64_t steps = 0;
   int call_depth = 0;
-  std::unordered_multimap<ir::ValueId, Value> copies;  // other inputs that hold a finalizable one
-  Values finalizable;                                  // objects whose death runs code
+  Values finalizable;  // objects whose death runs code
 };
 
 // Any call. Whatever is not modelled becomes a residual call. Throws Raised or GiveUp.
@@ -90,6 +89,8 @@ bool acts_when_it_dies(PyObject* object);
 // Likewise, or it is a method or iterator that may be the only holder of such an object.
 bool may_act_when_it_dies(PyObject* object);
 void finalize_when_dropped(Tracer& t, Value object);
+// A residual call may have put such an object into its result, or into another operand.
+void follow_into_call(Tracer& t, const Values& operands, Value result);
 // Call after an instruction. A file or generator that it dropped is closed now, as in CPython.
 void finalize_dropped_objects(Tracer& t);
 

@@ -60,3 +60,25 @@ def test_methods_and_a_modules_forward_are_explained():
 def test_something_that_is_not_compiled_is_refused():
     with pytest.raises(TypeError, match=r"needs a result of framejit\.compile, not function"):
         framejit.explain(noisy)
+
+
+def test_a_disabled_function_is_named_with_the_reason():
+    disabled = framejit.disable(noisy)
+    fast = framejit.compile(lambda x: disabled(x) + 1)
+    fast(torch.ones(2))
+    assert "noisy: framejit.disable wraps it" in framejit.explain(fast)
+
+
+def test_slots_and_parts_of_functions_go_by_their_names():
+    class Settings:
+        __slots__ = ("mode",)
+
+    def scale(x, settings):
+        return x * 2 if settings.mode == "double" else x
+
+    fast, settings = framejit.compile(scale), Settings()
+    for settings.mode in (None, True):
+        fast(torch.ones(2), settings)
+    report = framejit.explain(fast)
+    assert re.search(r"Recompiles:\n.*settings\.mode", report)
+    assert ".__code__ is code of" in report

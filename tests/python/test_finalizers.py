@@ -1,8 +1,10 @@
 """An object whose death has effects ends when it does in CPython, whatever held it last."""
 
+import collections
 import contextlib
 import functools
 import types
+import weakref
 
 import pytest
 import torch
@@ -61,6 +63,9 @@ def untraced(*values):
     pass
 
 
+untraced_append = framejit.disable(list.append)
+
+
 def shown_to_untraced_code(value):
     holder = [value]
     untraced(holder)
@@ -71,6 +76,19 @@ def shared_for_a_while(value):
     shared.holder = holder = [value]
     shared.holder = None
     return holder
+
+
+def stored_by_untraced_code(value):
+    holder = []
+    untraced_append(holder, value)
+    return holder
+
+
+def caught(value):
+    try:
+        raise KeyError(value)
+    except KeyError as error:
+        return error.with_traceback(None)
 
 
 def share(value):
@@ -109,6 +127,10 @@ HOLDERS = {
     "new generator": waits,
     "generator": lambda value: started(waits([value])),
     "protected generator": lambda value: started(waits_protected(value)),
+    "caught exception": caught,
+    "deque": lambda value: collections.deque([value]),
+    "untraced result": framejit.disable(lambda value: [value]),
+    "untraced store": stored_by_untraced_code,
     "escaped list": shown_to_untraced_code,
     "once shared list": shared_for_a_while,
 }
@@ -216,3 +238,78 @@ def test_a_generator_ends_what_it_drops_between_two_yields():
         yield
 
     assert_ends_on_time(lambda: started(outer()), next)
+
+
+def assert_as_in_eager(function):
+    def observe(function):
+        events.clear()
+        return function(), events.copy()
+
+    want, fast = observe(function), framejit.compile(function)
+    for _ in range(3):
+        assert observe(fast) == want
+    assert framejit.stats()["replays"] > 0
+    return want
+
+
+@pytest.mark.parametrize("count", [3, 700])
+def test_many_end_at_once(count):
+    _C.set_test_mode(strict=True)  # Splitting would give the loop a trace of its own.
+
+    def drop_all():
+        generators = [started(waits_protected(None)) for _ in range(count)]
+        del generators
+        return len(events)
+
+    assert assert_as_in_eager(drop_all)[0] == count
+
+
+@pytest.mark.parametrize("depth", range(594, 600))
+def test_generators_end_near_the_limit_on_depth(depth):
+    def descend(levels):
+        if levels:
+            return descend(levels - 1)
+        generators = [started(waits_protected(None)), started(waits_protected(None))]
+        del generators
+        return len(events)
+
+    assert assert_as_in_eager(lambda: descend(depth))[0] == 2
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_weak_references_are_cleared(source):
+    make = SOURCES[source]
+
+    def drop():
+        value = make()
+        reference = weakref.ref(value)
+        was_alive = reference() is not None
+        del value
+        return was_alive, reference()
+
+    assert assert_as_in_eager(drop)[0] == (True, None)
+
+
+def test_an_exception_ends_what_it_holds_once_it_is_handled():
+    def handle():
+        try:
+            raise KeyError(Mortal())
+        except KeyError:
+            events.append("handling")
+        events.append("handled")
+
+    assert assert_as_in_eager(handle)[1] == ["handling", "died", "handled"]
+
+
+def test_a_generator_that_refuses_to_end_is_asked_once(monkeypatch):
+    def stubborn():
+        for _ in range(3):
+            with contextlib.suppress(GeneratorExit):
+                yield
+            events.append("asked")
+
+    def drop():
+        started(stubborn())
+
+    monkeypatch.setattr("sys.unraisablehook", lambda report: events.append(report.exc_type))
+    assert assert_as_in_eager(drop)[1] == ["asked", RuntimeError]

@@ -243,6 +243,7 @@ void fj_mark_generator_running(PyObject* generator) {
   ((PyGenObject*)generator)->gi_frame_state = FRAME_EXECUTING;
   // CPython may still look at the frame, and then expects its cells and its stack to be there.
   FjFrame* frame = fj_generator_frame(generator);
+  if (frame->frame_obj != NULL) return;  // Someone is looking.
   for (int index = slot_count(frame); index-- > 0;) {
     if (index >= FRAME_CODE(frame)->co_nlocalsplus) {
       fj_set_slot(frame, index, Py_NewRef(Py_None));

@@ -19,7 +19,9 @@ _GUARDS_SHOWN = 12
 _PLACES_SHOWN = 6
 _WIDTH = 100
 # Those on what programs rarely change, or cannot name.
-_ROUTINE_GUARD = re.compile(r"<field |unchanged$|as recorded$|__dict__$|^backend_settings")
+_ROUTINE_GUARD = re.compile(
+    r"<field |\.__\w+__|\.cell_contents|unchanged$|as recorded$|^backend_settings"
+)
 
 
 def hook_lines(roots: list[tuple[str, str | None, _C.Description | None]]) -> Iterator[str]:

@@ -16,8 +16,8 @@ BUILD := build$(SUFFIX)
 
 # The tests that depend on the interpreter's version.
 TRACER_TESTS := api branches_and_loops cases compatibility differential finalizers forced_exits \
-                hook hook_programs introspection launcher models programs references \
-                standard_library threads versions
+                generator_protocol hook hook_programs introspection launcher models programs \
+                references standard_library threads versions
 
 JOBS ?= $(shell nproc)
 BUILD_PACKAGES := g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g-dev \

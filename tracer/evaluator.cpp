@@ -90,17 +90,20 @@ Value converter(Tracer& t, int conversion) {
 }
 
 Value leave_frame(Tracer& t, Value result) {
+  const std::span<const Frame> frames = t.frames.all();
+  const ir::Continuation waiting =
+      frames.size() > 1 ? frames[frames.size() - 2].continuation : kPush;
+  const bool stops = frames.back().generator && waiting != kIterate && waiting != kSend;
+  // The guard may restart this instruction, so it comes before any effect.
+  const bool has_value = stops && !t.values.is_same_object(result, t.values.none());
   const Frame frame = t.frames.leave();
   if (t.frames.empty()) return result;
   finish_generator(t, frame);
-  const ir::Continuation waiting = t.frames.top().continuation;
-  if (!frame.generator) {
-    deliver(t, result);
-  } else if (waiting == kIterate || waiting == kSend) {
+  if (stops) raise_new(t, PyExc_StopIteration, has_value ? Arguments{result} : Arguments{});
+  if (frame.generator) {
     end_iteration(t, result);
   } else {
-    const bool is_none = t.values.is_same_object(result, t.values.none());
-    raise_new(t, PyExc_StopIteration, is_none ? Arguments{} : Arguments{result});
+    deliver(t, result);
   }
   return {};
 }

@@ -295,7 +295,8 @@ Values Builder::holders(Value value) const {
     }
   };
   add_holders_of(value.id);
-  for (size_t next = 0; next < found.size(); ++next) add_holders_of(found[next].id);
+  size_t visited = 0;  // An index, because `found` grows meanwhile.
+  while (visited < found.size()) add_holders_of(found[visited++].id);
   return found;
 }
 

@@ -120,17 +120,19 @@ def test_calls(calls):
 
 @pytest.mark.parametrize("cycles", [30, pytest.param(1_000, marks=pytest.mark.slow)])
 def test_cycles_of_compile_and_reset(cycles):
-    index = torch.tensor([0])
+    index, warm_up = torch.tensor([0]), 20
 
     def step(turn):
+        # Each size has its own kernels. The largest is first, as a thread keeps its largest arena.
+        rows = warm_up + cycles + 1 - turn
         model = Network(8)
         fast = framejit.compile(model)
         for _ in range(2):
-            fast(torch.ones(2 + turn, 8), index).backward()  # Each size has its own kernels.
+            fast(torch.ones(rows, 8), index).backward()
         assert framejit.stats()["replays"] and framejit.stats()["kernels"]
         framejit.reset()
 
-    assert_level(growth(step, 20, cycles), f"{cycles:,} cycles")
+    assert_level(growth(step, warm_up, cycles), f"{cycles:,} cycles")
 
 
 @pytest.mark.parametrize("mode", ["default", "reduce-overhead", "max-autotune"])
